@@ -1,0 +1,1 @@
+"""Long runs and timings. Run each from the project's root: ``python -m benchmarks.<name>``."""

@@ -1,0 +1,191 @@
+"""From coordinates to fields: a network with its scaling, periodicity and hard constraints."""
+
+import dataclasses
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.random import Generator
+
+from .checks import real_number, require_known, whole_number
+from .derivatives import Jet
+from .formulas import Formula
+from .networks import Frozen, initialize, is_piecewise_linear, push, waves
+from .problem import Problem
+
+
+class Ansatz(eqx.Module):
+    """A trial solution: it maps a problem's coordinates to its fields, both in their own units."""
+
+    def init(self, rng: Generator, problem: Problem) -> "Ansatz":
+        """A copy with fresh parameters, sized for the problem."""
+        raise NotImplementedError
+
+    def push(self, jet: Jet) -> Jet:
+        """Map the jet of the coordinates to the jet of the fields."""
+        raise NotImplementedError
+
+
+def build(network: Any, rng: Generator, problem: Problem) -> Ansatz:
+    """Fit a network to a problem, with the default scaling unless it brings its own."""
+    return (network if isinstance(network, Ansatz) else Scaled(network)).init(rng, problem)
+
+
+class _Branch(NamedTuple):
+    """The network for all the fields that depend on the same coordinates."""
+
+    network: Any
+    plain: tuple[int, ...]
+    periodic: tuple[int, ...]
+    fields: tuple[int, ...]
+
+
+class Scaled(Ansatz):
+    """A network with scaled inputs and outputs: u = offset + scale · N((x - centre) / radius).
+
+    ``train`` wraps a bare network in ``Scaled(network)``. Fields that depend on different
+    coordinates get separate networks. A periodic coordinate enters, after the others, as the
+    sines and then the cosines of its first ``harmonics`` multiples.
+
+    Args:
+        inputs: "unit" maps each range to [-1, 1]; "standard" gives uniform points zero mean and
+            unit variance; "raw" leaves coordinates as they are.
+        offsets: By field; zero by default.
+        scales: By field; by default the problem's ``scales``, or else one.
+    """
+
+    network: Any
+    inputs: str = "unit"
+    harmonics: int = 1
+    offsets: Mapping[str, float] | None = None
+    scales: Mapping[str, float] | None = None
+
+    def init(self, rng: Generator, problem: Problem) -> Ansatz:
+        require_known([self.inputs], ("unit", "standard", "raw"), "input scaling")
+        harmonics = whole_number(self.harmonics, "harmonics")
+        offsets, scales = dict(self.offsets or {}), dict(self.scales or {})
+        require_known(offsets | scales, problem.fields, "field")
+        domain, scales = problem.domain, problem.scales | scales
+        periodic = np.isin(domain.names, domain.periodic)
+        centre, radius = (domain.upper + domain.lower) / 2, (domain.upper - domain.lower) / 2
+        if self.inputs == "raw":
+            centre, stretch = 0 * centre, radius
+        else:
+            stretch = np.sqrt(3) if self.inputs == "standard" else 1.0
+        branches = []
+        for names in dict.fromkeys(problem.fields.values()):
+            axes = [domain.names.index(name) for name in names]
+            plain, wrapped = (tuple(a for a in axes if periodic[a] == p) for p in (False, True))
+            fields = tuple(i for i, on in enumerate(problem.fields.values()) if on == names)
+            inputs = len(plain) + 2 * harmonics * len(wrapped)
+            network = initialize(self.network, rng, inputs, len(fields))
+            _warn_if_flat(network, inputs, fields, problem)
+            branches.append(_Branch(network, plain, wrapped, fields))
+        affine = (
+            centre,
+            np.where(periodic, np.pi, stretch) / radius,
+            np.array([real_number(offsets.get(f, 0), "An offset") for f in problem.fields]),
+            np.array([real_number(scales.get(f, 1), "A scale") for f in problem.fields]),
+        )
+        return _Scaled(tuple(branches), harmonics, Frozen(tuple(a[:, None] for a in affine)))
+
+
+class _Scaled(Ansatz):
+    branches: tuple[_Branch, ...]
+    harmonics: int
+    affine: Frozen
+
+    def push(self, jet: Jet) -> Jet:
+        centre, stretch, offset, scale = self.affine.value
+        jet = jet.shift(-centre).linear(lambda x: stretch * x)
+        outputs = Jet.stack([push(b.network, self._inputs(b, jet)) for b in self.branches])
+        order = np.argsort([field for branch in self.branches for field in branch.fields])
+        return outputs.rows(order.tolist()).linear(lambda u: scale * u).shift(offset)
+
+    def _inputs(self, branch: _Branch, jet: Jet) -> Jet:
+        inputs = [jet.rows(branch.plain)] if branch.plain else []
+        if branch.periodic:
+            multiples = lambda x: jnp.concatenate([(j + 1) * x for j in range(self.harmonics)])
+            inputs.append(waves(jet.rows(branch.periodic).linear(multiples)))
+        return Jet.stack(inputs)
+
+
+def _warn_if_flat(network: Any, inputs: int, fields: tuple[int, ...], problem: Problem) -> None:
+    for term, expression in problem.expressions.items():
+        curved = [d.name for d in expression.derivatives if d.order > 1 and d.field in fields]
+        if curved:
+            if is_piecewise_linear(network, inputs):
+                warnings.warn(
+                    f"Term {term!r} takes {curved[0]}, but the network is piecewise linear, as "
+                    "ReLU makes it. Its second derivative is zero wherever it exists, so training "
+                    "cannot see its curvature. Use a smooth activation such as tanh.",
+                    stacklevel=2,
+                )
+            return
+
+
+class Constrained(Ansatz):
+    """Hard constraints: each named field is a formula in the coordinates and the network's output.
+
+    ``Constrained(MLP(), u=lambda u, x: x * (1 - x) * u)`` vanishes at x = 0 and 1, whatever the
+    parameters. In a formula, a field's name stands for what the inner network gives for it.
+    """
+
+    network: Any
+    transforms: Mapping[str, Callable[..., Any]]
+
+    def __init__(self, network: Any, /, **transforms: Callable[..., Any]) -> None:
+        self.network, self.transforms = network, transforms
+
+    def init(self, rng: Generator, problem: Problem) -> Ansatz:
+        require_known(self.transforms, problem.fields, "field")
+        vocabulary = dataclasses.replace(problem.vocabulary, unknowns=(), constants={})
+        formulas = {}
+        for field, transform in self.transforms.items():
+            label = f"The constraint on {field!r}"
+            expression = vocabulary.bind(transform, label)
+            if any(d.order for d in expression.derivatives) or expression.formula.is_tuple:
+                raise ValueError(f"{label} must map coordinates and fields alone to one scalar.")
+            formulas[field] = expression.formula
+        inner = build(self.network, rng, problem)
+        return _Constrained(inner, formulas, problem.domain.names, tuple(problem.fields))
+
+
+class _Constrained(Ansatz):
+    inner: Ansatz
+    formulas: dict[str, Formula]
+    coordinates: tuple[str, ...]
+    fields: tuple[str, ...]
+
+    def push(self, jet: Jet) -> Jet:
+        return Jet.stack([jet, self.inner.push(jet)]).through(self._transform)
+
+    def _transform(self, row: Array) -> Array:
+        values = dict(zip(self.coordinates + self.fields, row, strict=True))
+        return jnp.stack(
+            [
+                self.formulas[f].at_point(values)[0] if f in self.formulas else values[f]
+                for f in self.fields
+            ]
+        )
+
+
+class Model(eqx.Module):
+    """All that training changes: the ansatz, and the unknowns in units of their own scales."""
+
+    ansatz: Ansatz
+    scaled_unknowns: dict[str, Any]
+    unknown_scales: Frozen
+
+    @classmethod
+    def start(cls, ansatz: Ansatz, guesses: Mapping[str, float], problem: Problem) -> Self:
+        scales = {k: np.array(problem.scales.get(k, abs(v) or 1.0)) for k, v in guesses.items()}
+        return cls(ansatz, {k: np.array(v / scales[k]) for k, v in guesses.items()}, Frozen(scales))
+
+    @property
+    def unknowns(self) -> dict[str, Any]:
+        return {k: v * self.unknown_scales.value[k] for k, v in self.scaled_unknowns.items()}

@@ -1,0 +1,69 @@
+"""Checks of user input that several modules share."""
+
+import difflib
+from collections.abc import Collection, Iterable
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+def suggestion(name: str, valid: Collection[str]) -> str:
+    """The sentences that end an error about a name: the nearest valid one, then all of them."""
+    nearest = difflib.get_close_matches(str(name), valid, n=1, cutoff=0.4)
+    hint = f"Did you mean {nearest[0]!r}? " if nearest else ""
+    return f"{hint}Valid names: {', '.join(valid) or 'none'}."
+
+
+def require_known(names: Iterable[str], valid: Collection[str], what: str) -> None:
+    """Refuse the first of ``names`` that is not ``valid``."""
+    for name in names:
+        if name not in valid:
+            raise ValueError(f"There is no {what} {name!r}. {suggestion(name, valid)}")
+
+
+def whole_number(value: Any, what: str, least: int = 1) -> int:
+    """``value`` as an int. A float such as 1e4 is welcome."""
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if not whole or value < least:
+        raise ValueError(f"{what} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def real_array(values: Any, what: str) -> np.ndarray:
+    """A float64 copy of ``values``, or an error that gives the first row not a finite number."""
+    array = np.asarray(values)
+    if array.dtype.kind in "mM":
+        raise ValueError(f"{what} holds dates or durations from row 0 on; convert them to numbers.")
+    if array.dtype.kind not in "biuf":
+        cells = np.asarray(values, object).ravel()
+        bad = [row for row, cell in enumerate(cells) if not isinstance(cell, Real | Decimal)]
+        if bad:
+            # One stray word makes a CSV reader keep the whole column as text: point at the word.
+            row = next((row for row in bad if not _spells_number(cells[row])), bad[0])
+            raise ValueError(f"{what} holds {cells[row]!r} in row {row}, not a real number.")
+    array = np.array(array, np.float64)
+    if np.ma.is_masked(values):
+        array[np.ma.getmaskarray(values)] = np.nan
+    if not np.isfinite(array).all():
+        row = int(np.argmin(np.isfinite(array)))
+        raise ValueError(f"{what} holds {array.flat[row]} in row {row}, not a finite number.")
+    return array
+
+
+def real_number(value: Any, what: str, *, positive: bool = False) -> float:
+    """``value`` as one finite float."""
+    array = np.asarray(value)
+    valid = array.ndim == 0 and array.dtype.kind in "iuf" and np.isfinite(array)
+    if not valid or (positive and array <= 0):
+        kind = "positive" if positive else "finite"
+        raise ValueError(f"{what} must be one {kind} number, not {value!r}.")
+    return float(array)
+
+
+def _spells_number(cell: Any) -> bool:
+    try:
+        return isinstance(cell, str) and np.isfinite(float(cell))
+    except ValueError:
+        return False

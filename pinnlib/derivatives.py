@@ -1,0 +1,145 @@
+"""The fast derivative path: a value and just the needed derivatives, pushed forward together."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial, reduce
+from itertools import combinations
+from operator import add, mul
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+Index = tuple[int, ...]
+"""A derivative, as the sorted axes to differentiate along: () is the value, (0, 1, 1) is u_txx."""
+
+
+def closure(indices: Iterable[Index]) -> tuple[Index, ...]:
+    """These derivatives and all the lower ones that the chain rule needs for them."""
+    lower = {c for index in indices for k in range(len(index) + 1) for c in combinations(index, k)}
+    return tuple(sorted(lower | {()}, key=lambda index: (len(index), index)))
+
+
+@cache
+def partitions(index: Index) -> Counter[tuple[Index, ...]]:
+    """The ways to split a derivative into blocks, with their counts in Faà di Bruno's formula."""
+    if not index:
+        return Counter({(): 1})
+    ways: Counter[tuple[Index, ...]] = Counter()
+    for blocks, count in partitions(index[:-1]).items():
+        for i, block in enumerate((*blocks, ())):
+            grown = (*blocks[:i], (*block, index[-1]), *blocks[i + 1 :])
+            ways[tuple(sorted(grown))] += count
+    return ways
+
+
+@dataclass(frozen=True)
+class Jet:
+    """Features at many points, with their derivatives in the coordinates.
+
+    Each part has shape (features, points), which keeps the long axis contiguous. A part that is
+    the same at all points has one column, and one that is zero is left out.
+    """
+
+    parts: dict[Index, Array]
+    indices: tuple[Index, ...]
+
+    @classmethod
+    def of_coordinates(cls, points: Array, needed: Iterable[Index]) -> "Jet":
+        """The jet of the identity map at ``points``, shape (coordinates, N)."""
+        indices, unit = closure(needed), jnp.eye(len(points), dtype=points.dtype)
+        slopes = {index: unit[:, index[0], None] for index in indices if len(index) == 1}
+        return cls({(): points, **slopes}, indices)
+
+    @classmethod
+    def stack(cls, jets: Sequence["Jet"]) -> "Jet":
+        """The features of several jets, one after another."""
+        if len(jets) == 1:
+            return jets[0]
+        present = [index for index in jets[0].indices if any(index in j.parts for j in jets)]
+        parts = {index: jnp.concatenate([jet[index] for jet in jets]) for index in present}
+        return cls(parts, jets[0].indices)
+
+    @property
+    def value(self) -> Array:
+        return self.parts[()]
+
+    def __getitem__(self, index: Index) -> Array:
+        """One derivative, at its full shape (features, points)."""
+        return jnp.broadcast_to(self.parts.get(index, 0), self.value.shape).astype(self.value.dtype)
+
+    def __add__(self, other: "Jet") -> "Jet":
+        shared = {i: part + other.parts[i] for i, part in self.parts.items() if i in other.parts}
+        return Jet(self.parts | other.parts | shared, self.indices)
+
+    def shift(self, offset: Any) -> "Jet":
+        """Add something that does not depend on the coordinates."""
+        return Jet(self.parts | {(): self.value + offset}, self.indices)
+
+    def linear(self, operator: Callable[[Array], Array]) -> "Jet":
+        """Apply a linear map of the features, which acts alike on every derivative."""
+        return Jet({index: operator(part) for index, part in self.parts.items()}, self.indices)
+
+    def rows(self, rows: Sequence[int]) -> "Jet":
+        """Select features."""
+        return self.linear(lambda part: jnp.stack([part[row] for row in rows]))
+
+    def elementwise(self, function: Callable[[Array], Array]) -> "Jet":
+        """Apply a function to each feature alone, as most activations do."""
+        order = len(self.indices[-1])
+        slopes = (
+            _tanh_derivatives(self.value, order)
+            if function is jnp.tanh
+            else [_directional(function, self.value, [1.0] * k) for k in range(order + 1)]
+        )
+        return self._chain(lambda blocks: reduce(mul, blocks, slopes[len(blocks)]))
+
+    def through(self, function: Callable[[Array], Array]) -> "Jet":
+        """Apply any function of one point's features, (features,) to (outputs,)."""
+        batched = jax.vmap(lambda z: jnp.atleast_1d(function(z)), in_axes=1, out_axes=1)
+        return self._chain(partial(_directional, batched, self.value))
+
+    def _chain(self, derivative: Callable[[list[Array]], Array]) -> "Jet":
+        """Faà di Bruno: ∂ᵅf(z) is the sum over partitions of α of f⁽ᵏ⁾(z)[∂ᴮ¹z, ..., ∂ᴮᵏz]."""
+        parts = {}
+        for index in self.indices:
+            summands = [
+                count * derivative([self.parts[block] for block in blocks])
+                for blocks, count in partitions(index).items()
+                if all(block in self.parts for block in blocks)
+            ]
+            if summands:
+                parts[index] = reduce(add, summands)
+        return Jet(parts, self.indices)
+
+
+def _directional(function: Callable[[Array], Array], z: Array, directions: list[Any]) -> Array:
+    """The k-th derivative of ``function`` at ``z`` along k directions."""
+    if not directions:
+        return function(z)
+    tangent = jnp.broadcast_to(directions[0], z.shape).astype(z.dtype)
+    return jax.jvp(lambda z: _directional(function, z, directions[1:]), (z,), (tangent,))[1]
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _tanh_derivatives(z: Array, order: int) -> list[Array]:
+    """tanh and its derivatives, all from one evaluation, by y' = 1 - y² and Leibniz's rule."""
+    # XLA's float64 exp is several times faster than its tanh.
+    y = 1 - 2 / (jnp.exp(2 * z) + 1) if z.dtype == jnp.float64 else jnp.tanh(z)
+    slopes, binomials = [y, 1 - y * y], [1]
+    for k in range(1, order):
+        binomials = list(map(add, [0, *binomials], [*binomials, 0]))
+        pairs = [
+            (-binomials[j] if 2 * j == k else -2 * binomials[j]) * slopes[j] * slopes[k - j]
+            for j in range(k // 2 + 1)
+        ]
+        slopes.append(reduce(add, pairs))
+    return slopes[: order + 1]
+
+
+@_tanh_derivatives.defjvp
+def _tanh_derivatives_jvp(order: int, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    slopes = _tanh_derivatives(primals[0], order + 1)
+    return slopes[:-1], [slope * tangents[0] for slope in slopes[1:]]

@@ -1,0 +1,117 @@
+"""Users' functions of one point, traced once and checked, then applied to many points."""
+
+import hashlib
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from .precision import precision
+
+
+class Fingerprinted:
+    """Equal to another that computes the same thing, so that JAX reuses compiled code.
+
+    JAX itself compares functions by identity. It would recompile for a lambda typed twice, and
+    reuse stale code for a function whose global variables have since changed.
+    """
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        program = jax.jit(lambda *a: function(*a), keep_unused=True).lower(*arguments).as_text()
+        opaque = "callback" in program  # the text does not say what a callback does
+        self.fingerprint = object() if opaque else hashlib.sha256(program.encode()).digest()
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fingerprinted) and self.fingerprint == other.fingerprint
+
+
+def parameters(function: Any, label: str) -> dict[str, bool]:
+    """A function's argument names, each with whether it has a default."""
+    if not callable(function):
+        raise TypeError(f"{label} needs a function such as `lambda u: u`, not {function!r}.")
+    found = inspect.signature(function).parameters.values()
+    for parameter in found:
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise TypeError(f"{label} must name each argument plainly; it has {parameter}.")
+    return {parameter.name: parameter.default is not parameter.empty for parameter in found}
+
+
+class Formula(Fingerprinted):
+    """A function from named values at one point to a scalar or a tuple of scalars.
+
+    Outer variables that the function reads are captured now, with their present values.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], shapes: Mapping[str, tuple[int, ...]], label: str
+    ) -> None:
+        self.names, self.programs = tuple(shapes), {}
+
+        def components(*values: Array) -> list[Array]:
+            result = _call(function, dict(zip(self.names, values, strict=True)), label)
+            self.is_tuple = isinstance(result, tuple | list) and len(result) > 0
+            return [_scalar(part, label) for part in (result if self.is_tuple else [result])]
+
+        for dtype in ("float32", "float64"):
+            with precision(dtype):
+                values = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes.values()]
+                self.programs[dtype] = jax.make_jaxpr(components)(*values)
+        self.components = len(self.programs["float64"].out_avals)
+        with precision("float64"):
+            super().__init__(self._at_point, *values)
+        self.fingerprint = (self.fingerprint, self.names)
+
+    def _at_point(self, *values: Array) -> list[Array]:
+        program = self.programs[jnp.result_type(float).name]
+        return jax.core.eval_jaxpr(program.jaxpr, program.consts, *values)
+
+    def at_point(self, values: Mapping[str, Array]) -> Array:
+        """The components at one point, shape (components,)."""
+        return jnp.stack(self._at_point(*(values[name] for name in self.names)))
+
+    def __call__(self, columns: Mapping[str, Array], shared: Mapping[str, Array]) -> Array:
+        """The components at each row of ``columns``, shape (components, N)."""
+        row = lambda values: self._at_point(*({**shared, **values}[name] for name in self.names))
+        return jnp.stack(jax.vmap(row)(dict(columns)))
+
+
+def _call(function: Callable[..., Any], values: dict[str, Array], label: str) -> Any:
+    try:
+        return function(**values)
+    except jax.errors.TracerBoolConversionError as error:
+        raise TypeError(
+            f"{label} branches on an argument with Python's `if`, `and`, `or`, `min` or `max`. "
+            "Use jax.numpy: jnp.where(condition, a, b), jnp.minimum or jnp.maximum."
+        ) from error
+    except jax.errors.JAXTypeError as error:
+        raise TypeError(
+            f"{label} passes an argument to NumPy, `math` or `float`, which JAX cannot "
+            "differentiate. Use jax.numpy: jnp.sin for numpy.sin, jnp.exp for math.exp."
+        ) from error
+    except Exception as error:
+        error.add_note(f"{label} raised this. It is called with one point, so with scalars.")
+        raise
+
+
+def _scalar(value: Any, label: str) -> Array:
+    if not isinstance(value, Array | np.ndarray | np.number | int | float | complex):
+        returned = "None (is a `return` missing?)" if value is None else f"a {type(value).__name__}"
+    elif jnp.shape(value):
+        returned = f"an array of shape {jnp.shape(value)}"
+    elif jnp.iscomplexobj(value):
+        returned = "a complex number (use two real fields, and return both parts)"
+    elif jnp.result_type(value) == bool:
+        returned = "a boolean (write `a - b` for the equation a = b)"
+    else:
+        return jnp.asarray(value, float)
+    raise TypeError(
+        f"{label} returned {returned}. It is a function of one point, and must return a real "
+        "scalar or a tuple of them."
+    )

@@ -1,0 +1,56 @@
+"""The two problems on which most PINN papers begin."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from scipy.special import softmax
+
+from ..domains import Box
+from ..problem import Problem, Term
+from .case import Case
+
+
+def poisson(a: float = 4) -> Case:
+    """u'' = -(aπ)² sin(aπx) on [0, 1], whose solution is sin(aπx) (Wang, Yu and Perdikaris, 2022)."""
+    domain = Box(x=(0, 1))
+    terms = {
+        "pde": Term(domain, lambda u_xx, x, a: u_xx + (a * jnp.pi) ** 2 * jnp.sin(a * jnp.pi * x)),
+        "left": Term(domain.at(x=0), lambda u: u),
+        "right": Term(domain.at(x=1), lambda u, a: u - jnp.sin(a * jnp.pi)),
+    }
+    problem = Problem(domain, ["u"], terms, constants={"a": a})
+    return Case(problem, lambda x: np.sin(a * np.pi * np.asarray(x)), {"x": 1000})
+
+
+def burgers(nu: float = 0.01 / np.pi) -> Case:
+    """u_t + u u_x = ν u_xx on [0, 1] × [-1, 1], from u = -sin(πx), with zero ends."""
+    domain = Box(t=(0, 1), x=(-1, 1))
+    terms = {
+        "pde": Term(domain, lambda u, u_t, u_x, u_xx, nu: u_t + u * u_x - nu * u_xx),
+        "start": Term(domain.at(t=0), lambda u, x: u + jnp.sin(jnp.pi * x)),
+        "left": Term(domain.at(x=-1), lambda u: u),
+        "right": Term(domain.at(x=1), lambda u: u),
+    }
+    problem = Problem(domain, ["u"], terms, constants={"nu": nu})
+    return Case(problem, lambda t, x: cole_hopf(t, x, nu), {"t": 101, "x": 256})
+
+
+def cole_hopf(t: Any, x: Any, nu: float) -> np.ndarray:
+    """The solution of :func:`burgers` by the Cole-Hopf transform.
+
+    u is the mean of -sin(πy) over y = x - √(4νt) s, under the weight exp(-s² - cos(πy)/(2πν)).
+    The trapezoidal rule converges geometrically on it; the nodes resolve its narrowest peak.
+    """
+    t, x = np.broadcast_arrays(np.asarray(t, float), np.asarray(x, float))
+    reach = np.sqrt(40 + 1 / (np.pi * nu))
+    spacing = 0.25 / np.sqrt(1 + np.pi * t.max(initial=0) * max(1, 10 * nu))
+    s = np.arange(-reach, reach, spacing)
+
+    def block(t: np.ndarray, x: np.ndarray) -> np.ndarray:
+        angle = np.pi * (x[:, None] - np.sqrt(4 * nu * t)[:, None] * s)
+        weight = softmax(-(s**2) - np.cos(angle) / (2 * np.pi * nu), axis=1)
+        return -(weight * np.sin(angle)).sum(axis=1)
+
+    pieces = [np.array_split(a.ravel(), 1 + a.size // 4096) for a in (t, x)]
+    return np.concatenate(list(map(block, *pieces))).reshape(t.shape)

@@ -1,0 +1,83 @@
+"""The compiled part of training: one chunk of steps, with no return to Python inside it."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from .objective import Batch, Objective, Params
+from .optimizers import Optimizer
+from .rules import Rule
+
+MAX_CHUNK = 1000
+
+
+class State(NamedTuple):
+    """Everything that changes in training. Random draws depend on ``seed`` and ``step`` alone."""
+
+    step: Any
+    seed: Any
+    params: Params
+    batch: Batch
+    optimizer: Any
+    rules: tuple[Any, ...]
+
+
+class Loop(eqx.Module):
+    """Everything that stays the same in training."""
+
+    objective: Objective
+    optimizer: Optimizer
+    rules: tuple[Rule, ...]
+
+    @eqx.filter_jit
+    def run(self, state: State, steps: Any) -> tuple[State, Array, Array]:
+        """Take up to ``steps`` steps, stopping early at a loss that is not finite.
+
+        Returns the state, the losses before each step (MAX_CHUNK, terms), and the optimiser's
+        status. The number of steps is an array, so that chunks of any length share their code.
+        """
+        first = state.step
+
+        def unfinished(carry: tuple[State, Array, Array]) -> Array:
+            state, _, finite = carry
+            willing = (state.step == first) | (self.optimizer.status(state.optimizer) == 0)
+            return (state.step < first + steps) & finite & willing
+
+        def advance(carry: tuple[State, Array, Array]) -> tuple[State, Array, Array]:
+            state, record, _ = carry
+            for position in range(len(self.rules)):
+                state = self._apply_rule(position, state)
+            params, inner, losses = self.optimizer.step(
+                self.objective, state.params, state.batch, state.optimizer
+            )
+            record = record.at[state.step - first].set(losses)
+            state = state._replace(step=state.step + 1, params=params, optimizer=inner)
+            return state, record, jnp.isfinite(losses).all()
+
+        record = jnp.zeros((MAX_CHUNK, len(self.objective.places)))
+        state, record, _ = jax.lax.while_loop(unfinished, advance, (state, record, jnp.array(True)))
+        return state, record, self.optimizer.status(state.optimizer)
+
+    def losses(self, state: State) -> Array:
+        """The losses that the next step would record. Taking it saves compiling anything new."""
+        return jax.device_get(self.run(state, np.int32(1))[1])[0]
+
+    def _apply_rule(self, position: int, state: State) -> State:
+        rule = self.rules[position]
+
+        def update(batch: Batch, own: Any, inner: Any) -> tuple[Batch, Any, Any]:
+            words = jnp.stack([state.seed + position, state.step.astype(jnp.uint32)])
+            key = jax.random.wrap_key_data(words, impl="threefry2x32")
+            new, own = rule.update(self.objective, state.params, batch, own, key)
+            new = jax.tree.map(lambda a, old: jnp.asarray(a, old.dtype), new, batch)
+            return new, own, self.optimizer.batch_changed(inner)
+
+        due = (state.step > 0) & (state.step % rule.period == 0)
+        before = (state.batch, state.rules[position], state.optimizer)
+        batch, own, inner = jax.lax.cond(due, update, lambda *same: same, *before)
+        rules = (*state.rules[:position], own, *state.rules[position + 1 :])
+        return state._replace(batch=batch, rules=rules, optimizer=inner)

@@ -1,0 +1,235 @@
+"""Networks: maps from a vector of inputs to a vector of outputs, which know nothing of the PDE."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import pairwise
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.random import Generator
+
+from .checks import real_number, require_known, whole_number
+from .derivatives import Jet
+
+Activation = Callable[[Array], Array]
+Initializer = Callable[[Generator, int, int], tuple[Any, Any]]
+
+ACTIVATIONS: dict[str, Activation] = {
+    "tanh": jnp.tanh,
+    "sin": jnp.sin,
+    "sigmoid": jax.nn.sigmoid,
+    "gelu": jax.nn.gelu,
+    "silu": jax.nn.silu,
+    "softmax": jax.nn.softmax,
+    "relu": jax.nn.relu,
+    "relu6": jax.nn.relu6,
+}
+
+# Each draws the weights, shape (m, n), and the biases of a layer with n inputs and m outputs.
+INITIALIZERS: dict[str, Initializer] = {
+    "glorot": lambda rng, n, m: (rng.normal(0, (2 / (n + m)) ** 0.5, (m, n)), np.zeros(m)),
+    "he": lambda rng, n, m: (rng.normal(0, (2 / n) ** 0.5, (m, n)), np.zeros(m)),
+    "lecun": lambda rng, n, m: (rng.normal(0, n**-0.5, (m, n)), np.zeros(m)),
+    "lecun_bias": lambda rng, n, m: (rng.normal(0, n**-0.5, (m, n)), rng.normal(size=m)),
+}
+
+
+class Frozen(eqx.Module):
+    """Marks a part of a network that training leaves alone."""
+
+    value: Any
+
+
+class Network(eqx.Module):
+    """A network that is sized when it meets a problem, and that pushes whole jets forward."""
+
+    def init(self, rng: Generator, inputs: int, outputs: int) -> Self:
+        """A copy with freshly drawn parameters."""
+        raise NotImplementedError
+
+    def push(self, jet: Jet) -> Jet:
+        """Map the jet of the inputs to the jet of the outputs."""
+        raise NotImplementedError
+
+    def __call__(self, x: Array) -> Array:
+        """The outputs at one point, (inputs,) to (outputs,)."""
+        return self.push(Jet.of_coordinates(x[:, None], [])).value[:, 0]
+
+
+def initialize(network: Any, rng: Generator, inputs: int, outputs: int) -> Any:
+    """Draw a network's parameters. One without an ``init`` method is taken as it is."""
+    if not callable(network) or isinstance(network, type):
+        raise TypeError(f"Expected a network such as MLP(widths=(20, 20)), not {network!r}.")
+    if hasattr(network, "init"):
+        return network.init(rng, inputs, outputs)
+    needs = f"The problem needs a network from shape ({inputs},) to shape ({outputs},)"
+    try:
+        result = jax.eval_shape(lambda x: jnp.atleast_1d(network(x)), np.zeros(inputs))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{needs}, but this one failed on such an input: {error}") from error
+    if result.shape != (outputs,):
+        raise ValueError(f"{needs}, but this one returns shape {result.shape}.")
+    return network
+
+
+def push(network: Any, jet: Jet) -> Jet:
+    """Push a jet through any network: by its own ``push``, or else by forward-mode autodiff."""
+    return network.push(jet) if isinstance(network, Network) else jet.through(network)
+
+
+class Dense(eqx.Module):
+    """The affine layer ``gain * weight @ z + bias``.
+
+    ``probe`` serves Jacobians. It stands for a separate copy of (weight, bias) at each point, so
+    that one reverse pass over the batch gives every point's own gradient.
+    """
+
+    weight: Array
+    bias: Array
+    gain: float = eqx.field(default=1.0, static=True)
+    probe: tuple[Array, Array] | None = None
+
+    def push(self, jet: Jet) -> Jet:
+        weight = self.gain * self.weight
+        result = jet.linear(lambda z: _product(weight, z)).shift(self.bias[:, None])
+        if self.probe is None:
+            return result
+        weights, biases = self.probe
+        return result + jet.linear(lambda z: _probe(weights, self.gain * z)).shift(biases)
+
+
+def _product(weight: Array, z: Array) -> Array:
+    return weight @ z
+
+
+@jax.custom_jvp
+def _probe(weights: Array, z: Array) -> Array:
+    """Σᵢ weights[o, i, n] z[i, n] at weights = 0, where only its derivative takes any work."""
+    return jnp.zeros_like(weights[:, 0])
+
+
+_probe.defjvps(lambda tangent, _, weights, z: (tangent * z[None]).sum(axis=1), None)
+
+
+class MLP(Network):
+    """A multilayer perceptron: ``MLP(widths=(20, 20, 20))``.
+
+    Args:
+        widths: The size of each hidden layer.
+        activation: One of tanh, sin, sigmoid, gelu, silu, softmax, relu and relu6, or any JAX
+            function of a layer's vector.
+        initializer: "glorot" (weights of variance 2/(inputs + outputs)), "he" (2/inputs), "lecun"
+            (1/inputs), all normal and with zero biases; "lecun_bias", with standard normal biases;
+            or a function ``(rng, inputs, outputs) -> (weight, bias)`` of a NumPy generator.
+        first_gain: Multiplies the first layer's initial values. Above 1, finer detail comes sooner.
+        ntk_scaling: Store each weight matrix times √inputs, and divide again in the forward pass.
+            The function is the same, but its tangent kernel has a limit at infinite width.
+    """
+
+    widths: Sequence[int] = eqx.field(default=(20, 20, 20), static=True)
+    activation: Any = "tanh"
+    initializer: Any = "glorot"
+    first_gain: float = 1.0
+    ntk_scaling: bool = False
+    layers: tuple[Dense, ...] = ()
+
+    def __post_init__(self) -> None:
+        if np.ndim(self.widths) != 1:
+            raise ValueError(f"widths must list the layers, as in (20, 20), not {self.widths!r}.")
+        self.widths = tuple(whole_number(width, "Each width") for width in self.widths)
+        self.activation = _look_up(self.activation, ACTIVATIONS, "activation")
+        self.initializer = _look_up(self.initializer, INITIALIZERS, "initializer")
+
+    def init(self, rng: Generator, inputs: int, outputs: int) -> Self:
+        layers = []
+        for depth, (n, m) in enumerate(pairwise((inputs, *self.widths, outputs))):
+            weight, bias = map(np.asarray, self.initializer(rng, n, m))
+            boost = self.first_gain if depth == 0 else 1.0
+            gain = n**-0.5 if self.ntk_scaling else 1.0
+            layers.append(Dense(boost * weight / gain, boost * bias, gain))
+        return dataclasses.replace(self, layers=tuple(layers))
+
+    def push(self, jet: Jet) -> Jet:
+        for layer in self.layers[:-1]:
+            jet = self.activate(layer.push(jet))
+        return self.layers[-1].push(jet)
+
+    def activate(self, jet: Jet) -> Jet:
+        """Push a jet through the activation."""
+        plain = not isinstance(self.activation, eqx.Module) and _is_elementwise(self.activation)
+        return jet.elementwise(self.activation) if plain else jet.through(self.activation)
+
+
+class FourierFeatures(Network):
+    """Feed a network sin(Bx) and cos(Bx) in place of x (Tancik et al., 2020).
+
+    B has ``features`` rows, drawn once from a normal distribution of deviation ``scale`` and not
+    trained. Inputs span [-1, 1], so k periods across the domain have the frequency kπ.
+    """
+
+    network: Any
+    features: int = 32
+    scale: float = 3.0
+    frequencies: Frozen | None = None
+
+    def __post_init__(self) -> None:
+        self.features = whole_number(self.features, "features")
+        self.scale = real_number(self.scale, "scale", positive=True)
+
+    def init(self, rng: Generator, inputs: int, outputs: int) -> Self:
+        frequencies = Frozen(rng.normal(0, self.scale, (self.features, inputs)))
+        network = initialize(self.network, rng, 2 * self.features, outputs)
+        return dataclasses.replace(self, network=network, frequencies=frequencies)
+
+    def push(self, jet: Jet) -> Jet:
+        assert self.frequencies is not None
+        matrix = self.frequencies.value
+        return push(self.network, waves(jet.linear(lambda x: matrix @ x)))
+
+
+def waves(angles: Jet) -> Jet:
+    """The sines, then the cosines, of a jet's features."""
+    return Jet.stack([angles.elementwise(jnp.sin), angles.elementwise(jnp.cos)])
+
+
+def is_piecewise_linear(network: Any, inputs: int) -> bool:
+    """Whether a network is built of straight pieces, whose second derivatives are all zero."""
+    if isinstance(network, FourierFeatures):
+        return is_piecewise_linear(network.network, 2 * network.features)
+    if isinstance(network, MLP):
+        if network.activation is jnp.tanh or not network.widths:
+            return False
+        network, inputs = network.activation, network.widths[0]
+    points, direction = np.random.default_rng(0).normal(size=(2, inputs, 16))
+    return not _bends(network, points, direction)
+
+
+@eqx.filter_jit
+def _bends(function: Any, points: Array, direction: Array) -> Array:
+    return jnp.any(Jet({(): points, (0,): direction}, ((), (0,), (0, 0))).through(function)[0, 0])
+
+
+@cache
+def _is_elementwise(function: Activation) -> bool:
+    """Whether the function may be applied to a whole (features, points) array at once."""
+    if function in ACTIVATIONS.values():
+        return function is not jax.nn.softmax
+    z = np.random.default_rng(0).normal(size=(5, 3))
+    with jax.ensure_compile_time_eval():
+        try:
+            alone = [function(jnp.asarray(cell)) for cell in z.ravel()]
+            return bool(np.allclose(function(jnp.asarray(z)).ravel(), alone, atol=1e-6))
+        except (TypeError, ValueError, IndexError):  # it needs a layer's whole vector
+            return False
+
+
+def _look_up(choice: Any, table: dict[str, Any], what: str) -> Any:
+    if callable(choice):
+        return choice
+    require_known([choice], table, what)
+    return table[choice]

@@ -1,0 +1,202 @@
+"""Residual vectors, and what follows from them: the loss and the Jacobian."""
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Mapping
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from .ansatz import Model
+from .arguments import Expression
+from .derivatives import Index, Jet, closure
+from .domains import Columns, Place, Region
+from .networks import Dense, Frozen
+from .problem import Problem
+
+Params = Any
+"""The trainable leaves of a :class:`Model`; all its other leaves are None."""
+
+Table = Mapping[str, Columns]
+"""Points, by term."""
+
+MAX_MATRIX_BYTES = 2**31
+
+
+class Batch(eqx.Module):
+    """The points and weights of each term: state of the loop, never differentiated.
+
+    The loss is Σ over terms of ``term_weight`` · mean over points of (``point_weight`` · |r|²).
+    """
+
+    points: dict[str, Columns]
+    point_weights: dict[str, Array]
+    term_weights: dict[str, Array]
+
+    def replace(self, **changes: Mapping[str, Any]) -> "Batch":
+        """A copy with some terms changed: ``batch.replace(term_weights={"pde": 2.0})``."""
+        return Batch(**{k: {**v, **changes.pop(k, {})} for k, v in vars(self).items()}, **changes)
+
+    def weights(self, term: str) -> Array:
+        """The factor on each point's squared residual in the loss, shape (N,)."""
+        return self.term_weights[term] * self.point_weights[term] / len(self.point_weights[term])
+
+
+class Objective(eqx.Module):
+    """A problem and a model, as functions of the trainable parameters."""
+
+    domain: Region
+    places: OrderedDict[str, Place]
+    expressions: dict[str, Expression]
+    constants: dict[str, Array]
+    frozen: Model
+
+    @classmethod
+    def split(cls, problem: Problem, model: Model) -> tuple[Self, Params]:
+        """The objective, and the model's trainable parameters."""
+        is_frozen = lambda node: isinstance(node, Frozen)
+        trainable = jax.tree.map(eqx.is_inexact_array, model, is_leaf=is_frozen)
+        params, frozen = eqx.partition(model, trainable)
+        places = OrderedDict((name, term.place) for name, term in problem.terms.items())
+        return cls(problem.domain, places, problem.expressions, problem.constants, frozen), params
+
+    def model(self, params: Params) -> Model:
+        return eqx.combine(params, self.frozen)
+
+    def residuals(self, params: Params, points: Table) -> dict[str, Array]:
+        """The residuals of each term in ``points``, shape (components, N)."""
+        found: dict[str, Array] = {}
+        for group in self._groups(points):
+            found |= self._pointwise(self.model(params), group)
+        return {name: self.places[name].combine(found[name]) for name in self._ordered(points)}
+
+    def loss(self, params: Params, batch: Batch) -> tuple[Array, Array]:
+        """The weighted loss, and each term's unweighted mean square, shape (terms,)."""
+        residuals = self.residuals(params, batch.points)
+        total = sum(jnp.sum(batch.weights(name) * r**2) for name, r in residuals.items())
+        return jnp.asarray(total), mean_squares(residuals)
+
+    def jacobians(self, params: Params, points: Table) -> tuple[dict[str, Array], dict[str, Array]]:
+        """The residuals, and the gradient of each, shape (parameters, components, N).
+
+        Parameters come in the order of ``jax.flatten_util.ravel_pytree``.
+        """
+        residuals, gradients = {}, {}
+        layered = _is_layered(params.ansatz)
+        for group in self._groups(points):
+            values, slopes = (self._probed if layered else self._point_by_point)(params, group)
+            residuals |= values
+            gradients |= slopes
+        combined = lambda d: {n: self.places[n].combine(d[n]) for n in self._ordered(points)}
+        return combined(residuals), combined(gradients)
+
+    def arguments(self, model: Model, tables: Table) -> dict[str, Columns]:
+        """Every argument of each term that varies by point, from one pass through the network."""
+        stacked = [jnp.stack([table[c] for c in self.domain.names]) for table in tables.values()]
+        needed = [index for name in tables for index in self.expressions[name].indices]
+        jet = model.ansatz.push(Jet.of_coordinates(jnp.concatenate(stacked, axis=1), needed))
+        found = {}
+        for name, span in _spans(tables).items():
+            part = Jet({index: jet[index][:, span] for index in jet.indices}, jet.indices)
+            found[name] = self.expressions[name].read(part, tables[name])
+        return found
+
+    def _ordered(self, points: Table) -> list[str]:
+        return [name for name in self.places if name in points]
+
+    def _groups(self, points: Table) -> list[Table]:
+        """Terms that need the same derivatives share a pass through the network."""
+        groups: dict[tuple[Index, ...], dict[str, Columns]] = defaultdict(dict)
+        for name in self._ordered(points):
+            table = self.places[name].expand(points[name])
+            groups[closure(self.expressions[name].indices)][name] = table
+        return list(groups.values())
+
+    def _pointwise(self, model: Model, group: Table) -> dict[str, Array]:
+        found, spans = {}, _spans(group)
+        for name, columns in self.arguments(model, group).items():
+            # While probing, each point has its own copy of the unknowns.
+            own = {k: v[spans[name]] for k, v in model.unknowns.items() if v.ndim}
+            shared = self.constants | model.unknowns
+            found[name] = self.expressions[name].formula(columns | own, shared)
+        return found
+
+    def _probed(self, params: Params, group: Table) -> tuple[dict[str, Array], dict[str, Array]]:
+        """Each point's gradient, from one reverse pass over all points for each component."""
+        spans, model = _spans(group), self.model(params)
+        size = max(span.stop for span in spans.values())
+        zeros = lambda a: jnp.zeros((*a.shape, size), a.dtype)
+        layers = lambda m: [n for n in jax.tree.leaves(m.ansatz, _is_layer) if type(n) is Dense]
+
+        def evaluate(probes: Any, shifts: Any) -> dict[str, Array]:
+            pairs = zip(layers(model), probes, strict=True)
+            probed = [Dense(layer.weight, layer.bias, layer.gain, probe) for layer, probe in pairs]
+            unknowns = jax.tree.map(jnp.add, model.scaled_unknowns, shifts)
+            ansatz = eqx.tree_at(layers, model, probed).ansatz
+            return self._pointwise(Model(ansatz, unknowns, model.unknown_scales), group)
+
+        probes = [(zeros(layer.weight), zeros(layer.bias)) for layer in layers(model)]
+        values, pull_back = jax.vjp(evaluate, probes, jax.tree.map(zeros, model.scaled_unknowns))
+        passes = []
+        for c in range(max(map(len, values.values()))):
+            pick = {n: jnp.zeros_like(r).at[c : c + 1].set(1) for n, r in values.items()}
+            leaves = jax.tree.leaves(pull_back(pick))
+            passes.append(jnp.concatenate([leaf.reshape(-1, size) for leaf in leaves]))
+        return values, {
+            name: jnp.stack([one[:, spans[name]] for one in passes[: len(r)]], axis=1)
+            for name, r in values.items()
+        }
+
+    def _point_by_point(
+        self, params: Params, group: Table
+    ) -> tuple[dict[str, Array], dict[str, Array]]:
+        """Each point's gradient for any model, by mapping ``jacrev`` over the points."""
+
+        def gradient(name: str, point: Columns) -> Array:
+            table = {name: jax.tree.map(lambda value: value[None], point)}
+            tree = jax.jacrev(lambda p: self._pointwise(self.model(p), table)[name][:, 0])(params)
+            return jnp.concatenate([a.reshape(len(a), -1).T for a in jax.tree.leaves(tree)])
+
+        return self._pointwise(self.model(params), group), {
+            name: jax.vmap(gradient, in_axes=(None, 0), out_axes=2)(name, table)
+            for name, table in group.items()
+        }
+
+
+def mean_squares(residuals: Mapping[str, Array]) -> Array:
+    """Each term's |r|², averaged over its points."""
+    return jnp.stack([jnp.sum(r**2) / r.shape[1] for r in residuals.values()])
+
+
+def count_parameters(params: Params) -> int:
+    return sum(leaf.size for leaf in jax.tree.leaves(params))
+
+
+def require_room(rows: int, columns: int, what: str, way_out: str) -> None:
+    """Refuse a dense matrix of over 2 GiB, before anything is compiled or allocated."""
+    size = rows * columns * np.dtype(jnp.result_type(float)).itemsize
+    if size > MAX_MATRIX_BYTES:
+        raise MemoryError(
+            f"{what} would be {rows:,} by {columns:,} and take {size / 2**30:.1f} GiB; the limit "
+            f"is {MAX_MATRIX_BYTES / 2**30:.0f} GiB. {way_out}"
+        )
+
+
+def _spans(tables: Table) -> dict[str, slice]:
+    """Where each term's points lie when the tables are joined."""
+    spans, start = {}, 0
+    for name, table in tables.items():
+        spans[name] = slice(start, start := start + len(next(iter(table.values()))))
+    return spans
+
+
+def _is_layer(node: Any) -> bool:
+    return isinstance(node, Dense | Frozen)
+
+
+def _is_layered(ansatz: Any) -> bool:
+    """Whether all the parameters are in Dense layers, which know how to be probed."""
+    return all(map(_is_layer, jax.tree.leaves(ansatz, _is_layer)))

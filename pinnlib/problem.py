@@ -1,0 +1,155 @@
+"""A problem: a domain, its fields, and terms whose residuals should vanish."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from .arguments import Expression, Vocabulary
+from .checks import real_array, real_number, require_known
+from .domains import Place, Points, Region
+
+
+@dataclass(frozen=True)
+class Term:
+    """A place, and a residual that should vanish there.
+
+    Args:
+        place: The domain, a part of it such as ``domain.at(x=0)``, or :class:`Points`.
+        residual: A function of one point that returns a scalar, or a tuple of them for a system.
+            Its argument names say what it needs: a coordinate (``x``), a field (``u``), any
+            derivative (``u_xt``), the outward normal derivative (``u_n``) or a component of the
+            normal (``n_x``), an unknown, a constant, or a data column.
+        noise: The standard deviation of a measurement's error, in the residual's units.
+    """
+
+    place: Place
+    residual: Callable[..., Any]
+    _: KW_ONLY
+    noise: float | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.place, Place):
+            raise TypeError(f"A Term takes a place, then a residual; {self.place!r} is no place.")
+        if self.noise is not None:
+            real_number(self.noise, "noise", positive=True)
+
+
+class Problem:
+    """Differential equations with their conditions and data.
+
+    Args:
+        domain: A :class:`Box`.
+        fields: The names of the functions sought, or a mapping from each name to the coordinates
+            that it depends on: ``{"u": ("t", "x"), "k": ("x",)}``.
+        terms: The terms, by name.
+        unknowns: Constants to be fitted, with their first guesses.
+        constants: Given numbers or arrays. Changing their values never recompiles.
+        scales: The typical size of a field or an unknown, in place of the automatic one.
+    """
+
+    def __init__(
+        self,
+        domain: Region,
+        fields: Sequence[str] | Mapping[str, Sequence[str]],
+        terms: Mapping[str, Term],
+        *,
+        unknowns: Mapping[str, float] | None = None,
+        constants: Mapping[str, Any] | None = None,
+        scales: Mapping[str, float] | None = None,
+    ) -> None:
+        if not isinstance(domain, Region) or domain.free != domain.names:
+            raise TypeError("The domain must be a Box with no coordinate fixed.")
+        if not isinstance(terms, Mapping) or not all(isinstance(t, Term) for t in terms.values()):
+            raise TypeError("terms must map names to Terms: {'pde': Term(domain, residual)}.")
+        self.domain, self.fields, self.terms = domain, _dependence(fields, domain), dict(terms)
+        self.unknowns = {
+            name: real_number(guess, f"The first guess for {name!r}")
+            for name, guess in (unknowns or {}).items()
+        }
+        self.constants = {
+            name: real_array(value, f"Constant {name!r}")
+            for name, value in (constants or {}).items()
+        }
+        self.scales = {
+            name: real_number(scale, f"The scale of {name!r}", positive=True)
+            for name, scale in (scales or {}).items()
+        }
+        require_known(self.scales, [*self.fields, *self.unknowns], "field or unknown")
+        names = [*domain.names, *self.fields, *self.unknowns, *self.constants]
+        for name in names:
+            if not str(name).isidentifier():
+                raise ValueError(f"The name {name!r} cannot be an argument of a Python function.")
+            if names.count(name) > 1:
+                raise ValueError(f"The name {name!r} reads two ways: it is defined twice.")
+        shapes = {name: value.shape for name, value in self.constants.items()}
+        self.vocabulary = Vocabulary(domain.names, self.fields, tuple(self.unknowns), shapes)
+        self.expressions = {name: self._bind(name, term) for name, term in self.terms.items()}
+        self._require_all_used()
+
+    def replace(self, **changes: Any) -> "Problem":
+        """A copy with other arguments: ``problem.replace(constants={"nu": 0.1})``."""
+        names = ("domain", "fields", "terms", "unknowns", "constants", "scales")
+        return Problem(**{name: getattr(self, name) for name in names} | changes)
+
+    def __repr__(self) -> str:
+        return f"Problem({self.domain.bounds}, fields={[*self.fields]}, terms={[*self.terms]})"
+
+    def _bind(self, name: str, term: Term) -> Expression:
+        label, place, coordinates = f"Term {name!r}", term.place, self.domain.names
+        require_within(place, self.domain, label)
+        data = tuple(column for column in place.data_names if column not in coordinates)
+        if isinstance(place, Region):
+            normal = tuple(axis for axis, component in place.normal.items() if component)
+        else:
+            space = tuple(axis for axis in coordinates if axis != "t")
+            normal = space if all(f"n_{axis}" in data for axis in space) else ()
+        vocabulary = dataclasses.replace(self.vocabulary, data=data, normal=normal)
+        expression = vocabulary.bind(term.residual, label)
+        if not expression.derivatives and not set(expression.formula.names) & set(self.unknowns):
+            raise ValueError(f"{label} takes no field and no unknown, so nothing can change it.")
+        return expression
+
+    def _require_all_used(self) -> None:
+        fields, used = list(self.fields), set()
+        for expression in self.expressions.values():
+            used |= {*expression.formula.names, *(fields[d.field] for d in expression.derivatives)}
+        for name in (*self.fields, *self.unknowns):
+            if name not in used:
+                raise ValueError(
+                    f"No term takes {name!r} as an argument. If a residual mentions it, that is "
+                    "some outer variable: add it to the residual's arguments."
+                )
+
+
+def require_within(place: Place, region: Region, label: str) -> None:
+    """Refuse a place that lacks a coordinate of ``region``, or reaches outside it."""
+    if isinstance(place, Points):
+        columns = place.columns
+    else:
+        assert isinstance(place, Region)
+        if place.names != region.names:
+            raise ValueError(f"{label} has the coordinates {place.names}, not {region.names}.")
+        columns = {name: np.array(ends) for name, ends in place.bounds.items()}
+    if missing := [name for name in region.names if name not in columns]:
+        raise ValueError(f"{label} has no column for the coordinate {missing[0]!r}.")
+    try:
+        region.require_inside(columns)
+    except ValueError as error:
+        raise ValueError(f"{label}: {error}") from None
+
+
+def _dependence(fields: Any, domain: Region) -> dict[str, tuple[str, ...]]:
+    """The coordinates of each field, in the domain's order."""
+    listed = lambda names: [names] if isinstance(names, str) else list(names)
+    if not isinstance(fields, Mapping):
+        fields = dict.fromkeys(listed(fields), domain.names)
+    if not fields:
+        raise ValueError("A problem needs at least one field.")
+    for name, coordinates in fields.items():
+        require_known(listed(coordinates), domain.names, "coordinate")
+        if not coordinates:
+            raise ValueError(f"Field {name!r} depends on no coordinate: make it an unknown.")
+    return {f: tuple(c for c in domain.names if c in listed(on)) for f, on in fields.items()}

@@ -1,0 +1,148 @@
+"""What training returns: a solution to evaluate, and the history of how it got there."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import equinox as eqx
+import numpy as np
+from jax import Array
+
+from .ansatz import Model
+from .arguments import Expression
+from .checks import real_array, require_known
+from .derivatives import Jet
+from .domains import Columns
+from .precision import precision
+from .problem import Problem
+from .verdict import Verdict, judge
+
+Outcome = Literal["finished", "timed out", "stalled", "diverged", "interrupted"]
+
+
+@dataclass(frozen=True)
+class History:
+    """The course of a run. Entry k of each array describes the state after k steps.
+
+    Attributes:
+        losses: Each term's unweighted mean square, on that step's points.
+        seconds: Time since the call began, compilation included.
+        outcome: "finished", "timed out", "stalled", "diverged" or "interrupted".
+        message: Where and why the run stopped.
+        snapshots: The solution at each step asked for.
+    """
+
+    losses: dict[str, np.ndarray] = field(repr=False)
+    seconds: np.ndarray = field(repr=False)
+    outcome: Outcome
+    message: str
+    snapshots: dict[int, "Solution"] = field(default_factory=dict, repr=False)
+
+    @property
+    def steps(self) -> int:
+        """The number of steps taken."""
+        return len(self.seconds) - 1
+
+    @property
+    def total(self) -> np.ndarray:
+        """The sum of the unweighted losses."""
+        return np.sum(list(self.losses.values()), axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A trained model. Call it with coordinates: ``solution(t=0.5, x=xs)["u"]``.
+
+    Coordinates broadcast against each other, and results are NumPy float64 arrays of that shape.
+    Periodic coordinates wrap. Any other point outside the domain is an error, unless you pass
+    ``extrapolate=True``.
+
+    Attributes:
+        points: The collocation points of each term at the last step.
+        history: The losses at each step, and why training stopped.
+    """
+
+    problem: Problem
+    model: Model = field(repr=False)
+    dtype: str
+    points: dict[str, Columns] = field(repr=False)
+    history: History
+
+    @property
+    def unknowns(self) -> dict[str, float]:
+        """The fitted constants."""
+        return {name: float(self.model.unknowns[name]) for name in self.problem.unknowns}
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """Whether the solution can be trusted, judged without a reference."""
+        return judge(self.problem, self.model, self.dtype)
+
+    def __call__(self, *, extrapolate: bool = False, **coordinates: Any) -> dict[str, np.ndarray]:
+        values = self._apply(None, coordinates, extrapolate)
+        return dict(zip(self.problem.fields, values, strict=True))
+
+    def evaluate(
+        self, function: Callable[..., Any], /, *, extrapolate: bool = False, **coordinates: Any
+    ) -> Any:
+        """Evaluate a function written like a residual: ``evaluate(lambda u_x: -u_x, t=1, x=xs)``.
+
+        Returns an array, or a tuple of arrays if the function returns a tuple.
+        """
+        expression = self.problem.vocabulary.bind(function, "The function to evaluate")
+        values = self._apply(expression, coordinates, extrapolate)
+        return tuple(values) if expression.formula.is_tuple else values[0]
+
+    def _apply(
+        self, expression: Expression | None, coordinates: Mapping[str, Any], extrapolate: bool
+    ) -> np.ndarray:
+        points, shape = self._table(coordinates, extrapolate)
+        count, names = points.shape[1], self.problem.domain.names
+        # Two fixed sizes bound both the memory and the number of compilations.
+        size = 256 if count <= 2048 else 4096
+        padded = np.pad(points, ((0, 0), (0, -count % size if count else size))).astype(self.dtype)
+        constants = self.problem.constants
+        with precision(self.dtype):
+            results = [
+                _evaluate(self.model, expression, constants, names, block)
+                for block in np.split(padded, padded.shape[1] // size, axis=1)
+            ]
+        values = np.concatenate(results, axis=1, dtype=np.float64)[:, :count]
+        return values.reshape(len(values), *shape)
+
+    def _table(
+        self, coordinates: Mapping[str, Any], extrapolate: bool
+    ) -> tuple[np.ndarray, tuple[int, ...]]:
+        domain = self.problem.domain
+        require_known(coordinates, domain.names, "coordinate")
+        if missing := [name for name in domain.names if name not in coordinates]:
+            raise ValueError(f"Give a value for the coordinate {missing[0]!r}.")
+        arrays = {n: real_array(coordinates[n], f"Coordinate {n!r}") for n in domain.names}
+        try:
+            shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
+        except ValueError:
+            shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
+            raise ValueError(f"The coordinates do not broadcast together: {shapes}.") from None
+        columns = {name: np.broadcast_to(array, shape).ravel() for name, array in arrays.items()}
+        for name in domain.periodic:
+            x, (low, high) = columns[name], domain.bounds[name]
+            columns[name] = np.where((x < low) | (x > high), low + (x - low) % (high - low), x)
+        if not extrapolate:
+            domain.require_inside(columns, " Pass extrapolate=True to evaluate there anyway.")
+        return np.stack(list(columns.values())), shape
+
+
+@eqx.filter_jit
+def _evaluate(
+    model: Model,
+    expression: Expression | None,
+    constants: dict[str, Array],
+    names: tuple[str, ...],
+    points: Array,
+) -> Array:
+    jet = model.ansatz.push(Jet.of_coordinates(points, expression.indices if expression else []))
+    if expression is None:
+        return jet.value
+    columns = expression.read(jet, dict(zip(names, points, strict=True)))
+    return expression.formula(columns, constants | model.unknowns)

@@ -1,0 +1,238 @@
+"""``train``: a Python loop over compiled chunks of steps."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from tqdm.auto import tqdm
+
+from .ansatz import Model, build
+from .checks import real_number, require_known, whole_number
+from .domains import Points
+from .loop import MAX_CHUNK, Loop, State
+from .objective import Batch, Objective, count_parameters
+from .optimizers import as_optimizer
+from .precision import cast, precision, require_support
+from .problem import Problem
+from .rules import Rule
+from .sampling import draw_points
+from .solution import History, Outcome, Solution
+
+CHUNK_SECONDS = 0.25
+CHECK_EVERY = 50
+
+
+def train(
+    problem: Problem,
+    network: Any,
+    optimizer: Any,
+    *,
+    steps: int,
+    points: Mapping[str, int | Points] | None = None,
+    weights: Mapping[str, float] | None = None,
+    rules: Sequence[Rule] = (),
+    dtype: Any = "float64",
+    seed: int = 0,
+    snapshots: Iterable[int] = (),
+    max_seconds: float | None = None,
+    stop: Callable[[np.ndarray], str | None] | None = None,
+    progress: bool = True,
+) -> Solution:
+    """Minimise Σ over terms of weight · mean(|residual|²), just as told.
+
+    It never raises over accuracy. If the loss stops being finite, or you press Ctrl-C, it warns
+    and returns the last good state; ``solution.history`` says why any run ended.
+
+    Args:
+        network: Such as :class:`MLP` or :class:`Constrained`; any Equinox module from one point's
+            inputs, scaled to [-1, 1], to its fields; or a :class:`Solution` to go on from.
+        optimizer: Any Optax transformation, or an :class:`Optimizer` such as :class:`GaussNewton`.
+        steps: The number of steps.
+        points: By term, a number of uniform random points, or the :class:`Points` themselves.
+            The default is 256, 2,048 or 4,096 inside a domain of one, two or more coordinates,
+            and 1, 80 or 512 on a boundary of zero, one or more.
+        weights: By term. The default is 1, or 1/noise² for a term that states its noise.
+        rules: Rules such as :class:`RAD`, which change points or weights between steps.
+        dtype: "float64" or "float32".
+        seed: Decides the first parameters and all points.
+        snapshots: Steps at which to keep the solution, in ``history.snapshots``.
+        max_seconds: Stop after this long, compilation included.
+        stop: Called every 50 steps with the losses so far, shape (steps, terms). It returns a
+            reason to stop, or None.
+        progress: Show a bar, in a terminal or a notebook, once a run has lasted two seconds.
+    """
+    began = time.perf_counter()
+    steps = whole_number(steps, "steps", least=0)
+    marks = {whole_number(step, "Each snapshot", least=0) for step in snapshots}
+    limit = np.inf if max_seconds is None else real_number(max_seconds, "max_seconds", positive=True)
+    require_support(dtype)
+    with precision(dtype):
+        loop, state = _start(problem, network, optimizer, points, weights, rules, dtype, seed)
+        run = _Run(problem, loop, state, np.dtype(dtype).name, began)
+        bar = tqdm(total=steps, unit="step", leave=False, delay=2, disable=None if progress else True)
+        try:
+            outcome, reason = run.until(steps, marks, limit, stop, bar)
+        except KeyboardInterrupt:
+            outcome, reason = "interrupted", "Ctrl-C was pressed"
+        finally:
+            bar.close()
+        solution = run.finish(outcome, reason)
+    if solution.history.outcome in ("diverged", "interrupted"):
+        warnings.warn(f"{solution.history.message} That state is returned.", stacklevel=2)
+    return solution
+
+
+def _start(
+    problem: Problem,
+    network: Any,
+    optimizer: Any,
+    points: Mapping[str, int | Points] | None,
+    weights: Mapping[str, float] | None,
+    rules: Sequence[Rule],
+    dtype: Any,
+    seed: int,
+) -> tuple[Loop, State]:
+    # Separate streams give networks of different sizes the same points for the same seed.
+    for_network, for_points = np.random.default_rng(whole_number(seed, "seed", least=0)).spawn(2)
+    if isinstance(network, Solution):
+        model = _resume(problem, network)
+    else:
+        model = Model.start(build(network, for_network, problem), problem.unknowns, problem)
+    objective, params = cast(Objective.split(problem, model), dtype)
+    if not count_parameters(params):
+        raise ValueError("The network has no parameters: keep its arrays in an equinox.Module.")
+    drawn = draw_points(problem, points or {}, for_points)
+    ones = {name: np.ones(len(table[problem.domain.names[0]])) for name, table in drawn.items()}
+    batch = cast(Batch(drawn, ones, _term_weights(problem, weights or {})), dtype)
+    if not isinstance(rules, Sequence) or not all(isinstance(rule, Rule) for rule in rules):
+        raise TypeError(f"rules must be a list of rules, as in [RAD()], not {rules!r}.")
+    rules, states = tuple(sorted(rules, key=lambda rule: rule.stage)), []
+    for rule in rules:
+        batch, own = rule.init(objective, params, batch)
+        states.append(own)
+    optimizer = as_optimizer(optimizer, params)
+    inner = optimizer.init(objective, params, batch)
+    word = for_points.integers(2**31, dtype=np.uint32)
+    state = State(np.int32(0), word, params, batch, inner, tuple(states))
+    loop, state = cast((Loop(objective, optimizer, rules), jax.tree.map(np.asarray, state)), dtype)
+    return jax.tree.map(lambda a: jax.device_put(a) if eqx.is_array(a) else a, (loop, state))
+
+
+def _resume(problem: Problem, earlier: Solution) -> Model:
+    layout = lambda p: (p.domain.names, p.domain.periodic, list(p.fields.items()))
+    if layout(problem) != layout(earlier.problem):
+        raise ValueError("To go on from a solution, the coordinates and fields must be the same.")
+    guesses = {name: earlier.unknowns.get(name, guess) for name, guess in problem.unknowns.items()}
+    return Model.start(earlier.model.ansatz, guesses, problem)
+
+
+def _term_weights(problem: Problem, weights: Mapping[str, float]) -> dict[str, Any]:
+    require_known(weights, problem.terms, "term")
+    found = {}
+    for name, term in problem.terms.items():
+        weight = real_number(weights.get(name, (term.noise or 1.0) ** -2), f"weights[{name!r}]")
+        if weight < 0:
+            raise ValueError(f"weights[{name!r}] must not be negative; it is {weight}.")
+        found[name] = np.array(weight)
+    return found
+
+
+class _Run:
+    """The bookkeeping between chunks: losses, times, snapshots and the last good state."""
+
+    def __init__(self, problem: Problem, loop: Loop, state: State, dtype: str, began: float) -> None:
+        self.problem, self.loop, self.dtype, self.began = problem, loop, dtype, began
+        self.state = self.previous = state
+        self.losses = [np.empty((0, len(problem.terms)))]
+        self.clock = {0: time.perf_counter() - began}
+        self.kept: dict[int, State] = {}
+
+    def until(
+        self, steps: int, marks: set[int], limit: float, stop: Any, bar: tqdm
+    ) -> tuple[Outcome, str]:
+        """Run chunks. Their lengths follow the clock, which never changes the result."""
+        self.loop.run(self.state, np.int32(0))  # compile
+        self.clock[0], done, pace = time.perf_counter() - self.began, 0, CHUNK_SECONDS
+        while done < steps:
+            if done in marks:
+                self.kept[done] = self.state
+            left = limit - self.clock[done] - 2 * pace * (done > 0)
+            if left <= 0:
+                return "timed out", "the time was up"
+            ends = [steps, done + MAX_CHUNK, done + 1 + int(min(CHUNK_SECONDS, left / 2) / pace)]
+            ends += [mark for mark in marks if mark > done]
+            ends += [(done // CHECK_EVERY + 1) * CHECK_EVERY] if stop else []
+            state, record, status = self.loop.run(self.state, np.int32(min(ends) - done))
+            reached, now = int(state.step), time.perf_counter() - self.began
+            losses = np.asarray(record, np.float64)[: reached - done]
+            self.losses.append(losses)
+            self.clock[reached], pace = now, (now - self.clock[done]) / (reached - done)
+            if not np.isfinite(losses).all():
+                return "diverged", ""
+            self.previous, self.state = self.state, state
+            bar.set_postfix_str(f"loss {losses[-1].sum():.2e}", refresh=False)
+            bar.update(reached - done)
+            done = reached
+            if status:
+                return "stalled", self.loop.optimizer.stop_reasons[int(status) - 1]
+            if stop and done % CHECK_EVERY == 0 and (reason := stop(np.concatenate(self.losses))):
+                return "stalled", reason
+        if done in marks:
+            self.kept[done] = self.state
+        return "finished", "all steps were taken"
+
+    def finish(self, outcome: Outcome, reason: str) -> Solution:
+        """The solution at the last step whose losses are finite."""
+        state, losses = self.state, np.concatenate(self.losses)
+        if outcome != "diverged":
+            last = np.asarray(self.loop.losses(state), np.float64)
+            losses = np.vstack([losses[: int(state.step)], last])
+        if not np.isfinite(losses[-1]).all():
+            term = list(self.problem.terms)[np.argmin(np.isfinite(losses[-1]))]
+            if len(losses) == 1:
+                raise ValueError(self._bad_start(term))
+            outcome, reason = "diverged", f"one step later the loss of {term!r} was not finite"
+            losses = losses[:-1]
+            # Replaying a chunk costs less than keeping a copy of the state at every step.
+            start = state if state.step < len(losses) else self.previous
+            state = self.loop.run(start, np.int32(len(losses) - 1 - int(start.step)))[0]
+        seconds = np.interp(np.arange(len(losses)), list(self.clock), list(self.clock.values()))
+        snapshots = {
+            step: self._solution(kept, losses, seconds, "finished", "this is a snapshot", {})
+            for step, kept in self.kept.items()
+            if step < len(losses)
+        }
+        return self._solution(state, losses, seconds, outcome, reason, snapshots)
+
+    def _solution(
+        self,
+        state: State,
+        losses: np.ndarray,
+        seconds: np.ndarray,
+        outcome: Outcome,
+        reason: str,
+        snapshots: dict[int, Solution],
+    ) -> Solution:
+        step = int(state.step)
+        by_term = dict(zip(self.problem.terms, losses[: step + 1].T, strict=True))
+        message = f"Training stopped at step {step:,}: {reason}."
+        history = History(by_term, seconds[: step + 1], outcome, message, snapshots)
+        model = cast(self.loop.objective.model(state.params), self.dtype)
+        points = {name: cast(state.batch.points[name], np.float64) for name in self.problem.terms}
+        return Solution(self.problem, model, self.dtype, points, history)
+
+    def _bad_start(self, term: str) -> str:
+        points = self.state.batch.points[term]
+        residuals = self.loop.objective.residuals(self.state.params, {term: points})[term]
+        sizes = np.nan_to_num(np.abs(residuals).max(axis=0), nan=np.inf, posinf=np.inf)
+        row = int(np.argmax(sizes))
+        where = ", ".join(f"{c}={float(points[c][row]):g}" for c in self.problem.domain.names)
+        return (
+            f"Term {term!r} has no finite loss before training: its residual at {where} is "
+            f"{np.asarray(residuals[:, row]).squeeze()}. Look for a logarithm, root or division "
+            "that fails there. A field starts near zero, with either sign."
+        )

@@ -1,0 +1,1 @@
+Verdict=judge=None
