@@ -3,17 +3,20 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
-from typing import Any, NamedTuple
+from typing import Any
 
+import jax
+import jax.numpy as jnp
 from jax import Array
 
 from .checks import suggestion
-from .derivatives import Index, Jet
+from .derivatives import COMBINED, Index, Jet, closure
 from .domains import Columns
 from .formulas import Formula, parameters
 
 
-class Derivative(NamedTuple):
+@dataclass(frozen=True)
+class Derivative:
     """An argument that is a field or one of its derivatives."""
 
     name: str
@@ -22,8 +25,12 @@ class Derivative(NamedTuple):
     summands: tuple[tuple[Index, str | None], ...]
 
     @property
+    def index(self) -> Index:
+        return self.summands[0][0]
+
+    @property
     def order(self) -> int:
-        return max(len(index) for index, _ in self.summands)
+        return len(self.index)
 
     def read(self, jet: Jet, columns: Columns) -> Array:
         """Its value at each point, given the jet of the fields."""
@@ -36,10 +43,14 @@ class Derivative(NamedTuple):
 
 @dataclass(frozen=True)
 class Expression:
-    """A formula, with the derivatives that its argument names ask for."""
+    """A formula, with the derivatives that its argument names ask for.
+
+    ``combined`` are those that it only needs as one linear combination, which is cheaper.
+    """
 
     formula: Formula
     derivatives: tuple[Derivative, ...]
+    combined: tuple[Derivative, ...]
 
     @property
     def indices(self) -> list[Index]:
@@ -48,6 +59,25 @@ class Expression:
     def read(self, jet: Jet, columns: Columns) -> Columns:
         """``columns``, with a new column for each derivative."""
         return columns | {d.name: d.read(jet, columns) for d in self.derivatives}
+
+    def mix(self, columns: Columns, shared: Mapping[str, Array]) -> dict[Index, Array]:
+        """The coefficient of each combined derivative: a scalar, or one for each point."""
+        if not self.combined:
+            return {}
+        zero = {d.name: jnp.zeros(()) for d in self.derivatives}
+
+        def slopes(row: Columns) -> Any:
+            return jax.grad(lambda d: self.formula.at_point({**shared, **row, **d})[0])(zero)
+
+        uniform = all(self.formula.is_linear_in(d.name, [d.name, *columns]) for d in self.combined)
+        found = slopes({n: c[0] for n, c in columns.items()}) if uniform else jax.vmap(slopes)(columns)
+        return {d.index: found[d.name] for d in self.combined}
+
+    def evaluate(self, jet: Jet, columns: Columns, shared: Mapping[str, Array]) -> Array:
+        """The formula at each point, shape (components, N), given the jet of the fields."""
+        # A combined derivative is not among the jet's parts, so it reads as zero here.
+        values = self.formula(self.read(jet, columns), shared)
+        return values + jet[COMBINED][self.combined[0].field] if jet.mix else values
 
 
 @dataclass(frozen=True)
@@ -81,7 +111,21 @@ class Vocabulary:
                 derivatives += [meaning for meaning in meanings.values() if meaning]
             elif not has_default:
                 raise ValueError(f"{label} takes {name!r}, {self._why_not(name)}")
-        return Expression(Formula(function, shapes, label), tuple(derivatives))
+        formula = Formula(function, shapes, label)
+        return Expression(formula, tuple(derivatives), self._combinable(formula, derivatives))
+
+    def _combinable(self, formula: Formula, derivatives: list[Derivative]) -> tuple[Derivative, ...]:
+        """The derivatives that nothing else needs, and that enter with known coefficients."""
+        variables = [*(d.name for d in derivatives), *self.unknowns]
+        found = tuple(
+            d
+            for d in derivatives
+            if d.summands[0][1] is None
+            and d.index not in closure(i for o in derivatives if o is not d for i, _ in o.summands)
+            and formula.is_linear_in(d.name, variables)
+        )
+        one_field = len({d.field for d in found}) == 1
+        return found if formula.components == 1 and one_field and len(found) > 1 else ()
 
     def _plain_names(self) -> dict[str, Any]:
         return {

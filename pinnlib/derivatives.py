@@ -1,8 +1,8 @@
 """The fast derivative path: a value and just the needed derivatives, pushed forward together."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache, partial, reduce
 from itertools import combinations
 from operator import add, mul
@@ -14,6 +14,9 @@ from jax import Array
 
 Index = tuple[int, ...]
 """A derivative, as the sorted axes to differentiate along: () is the value, (0, 1, 1) is u_txx."""
+
+COMBINED: Index = (-1,)
+"""The key of a jet's one linear combination of derivatives."""
 
 
 def closure(indices: Iterable[Index]) -> tuple[Index, ...]:
@@ -41,26 +44,35 @@ class Jet:
 
     Each part has shape (features, points), which keeps the long axis contiguous. A part that is
     the same at all points has one column, and one that is zero is left out.
+
+    The chain rule is linear in the highest derivatives, so a combination of them such as
+    u_t - ν u_xx can travel as a single part, ``COMBINED``. ``mix`` holds its coefficients.
     """
 
     parts: dict[Index, Array]
     indices: tuple[Index, ...]
+    mix: Mapping[Index, Array] = field(default_factory=dict)
 
     @classmethod
-    def of_coordinates(cls, points: Array, needed: Iterable[Index]) -> "Jet":
+    def of_coordinates(
+        cls, points: Array, needed: Iterable[Index], mix: Mapping[Index, Array] | None = None
+    ) -> "Jet":
         """The jet of the identity map at ``points``, shape (coordinates, N)."""
-        indices, unit = closure(needed), jnp.eye(len(points), dtype=points.dtype)
-        slopes = {index: unit[:, index[0], None] for index in indices if len(index) == 1}
-        return cls({(): points, **slopes}, indices)
+        mix, unit = mix or {}, jnp.eye(len(points), dtype=points.dtype)
+        indices = tuple(index for index in closure(needed) if index not in mix)
+        parts = {index: unit[:, index[0], None] for index in indices if len(index) == 1}
+        if slopes := [c * unit[:, index[0], None] for index, c in mix.items() if len(index) == 1]:
+            parts[COMBINED] = reduce(add, slopes)
+        return cls({(): points, **parts}, indices, mix)
 
     @classmethod
     def stack(cls, jets: Sequence["Jet"]) -> "Jet":
         """The features of several jets, one after another."""
         if len(jets) == 1:
             return jets[0]
-        present = [index for index in jets[0].indices if any(index in j.parts for j in jets)]
+        present = dict.fromkeys(index for jet in jets for index in jet.parts)
         parts = {index: jnp.concatenate([jet[index] for jet in jets]) for index in present}
-        return cls(parts, jets[0].indices)
+        return replace(jets[0], parts=parts)
 
     @property
     def value(self) -> Array:
@@ -72,23 +84,27 @@ class Jet:
 
     def __add__(self, other: "Jet") -> "Jet":
         shared = {i: part + other.parts[i] for i, part in self.parts.items() if i in other.parts}
-        return Jet(self.parts | other.parts | shared, self.indices)
+        return replace(self, parts=self.parts | other.parts | shared)
 
     def shift(self, offset: Any) -> "Jet":
         """Add something that does not depend on the coordinates."""
-        return Jet(self.parts | {(): self.value + offset}, self.indices)
+        return replace(self, parts=self.parts | {(): self.value + offset})
 
     def linear(self, operator: Callable[[Array], Array]) -> "Jet":
         """Apply a linear map of the features, which acts alike on every derivative."""
-        return Jet({index: operator(part) for index, part in self.parts.items()}, self.indices)
+        return replace(self, parts={index: operator(part) for index, part in self.parts.items()})
 
     def rows(self, rows: Sequence[int]) -> "Jet":
         """Select features."""
         return self.linear(lambda part: jnp.stack([part[row] for row in rows]))
 
+    def columns(self, span: slice) -> "Jet":
+        """Select points."""
+        return replace(self, parts={index: self[index][:, span] for index in self.parts})
+
     def elementwise(self, function: Callable[[Array], Array]) -> "Jet":
         """Apply a function to each feature alone, as most activations do."""
-        order = len(self.indices[-1])
+        order = max(map(len, (*self.indices, *self.mix)))
         slopes = (
             _tanh_derivatives(self.value, order)
             if function is jnp.tanh
@@ -103,16 +119,17 @@ class Jet:
 
     def _chain(self, derivative: Callable[[list[Array]], Array]) -> "Jet":
         """Faà di Bruno: ∂ᵅf(z) is the sum over partitions of α of f⁽ᵏ⁾(z)[∂ᴮ¹z, ..., ∂ᴮᵏz]."""
-        parts = {}
-        for index in self.indices:
-            summands = [
+
+        def summands(index: Index) -> list[Array]:
+            return [
                 count * derivative([self.parts[block] for block in blocks])
                 for blocks, count in partitions(index).items()
                 if all(block in self.parts for block in blocks)
             ]
-            if summands:
-                parts[index] = reduce(add, summands)
-        return Jet(parts, self.indices)
+
+        sums = {index: summands(index) for index in (*self.indices, COMBINED)}
+        sums[COMBINED] += [c * term for index, c in self.mix.items() for term in summands(index)]
+        return replace(self, parts={i: reduce(add, terms) for i, terms in sums.items() if terms})
 
 
 def _directional(function: Callable[[Array], Array], z: Array, directions: list[Any]) -> Array:

@@ -2,7 +2,7 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import jax
@@ -75,6 +75,25 @@ class Formula(Fingerprinted):
     def at_point(self, values: Mapping[str, Array]) -> Array:
         """The components at one point, shape (components,)."""
         return jnp.stack(self._at_point(*(values[name] for name in self.names)))
+
+    def is_linear_in(self, name: str, variables: Collection[str]) -> bool:
+        """Whether the formula is surely c · name + rest, with c free of all ``variables``."""
+        program = self.programs["float64"].jaxpr
+        inputs = dict(zip(self.names, program.invars, strict=True))
+        carrying = {id(inputs[name])}
+        varying = {id(inputs[other]) for other in variables if other in inputs}
+        for step in program.eqns:
+            carries = [id(operand) in carrying for operand in step.invars]
+            varies = [id(operand) in varying for operand in step.invars]
+            if any(carries):
+                kind = step.primitive.name
+                scaled = (kind == "mul" and sum(varies) == 1) or (kind == "div" and not varies[1])
+                if not scaled and kind not in ("add", "sub", "neg"):
+                    return False
+                carrying |= set(map(id, step.outvars))
+            if any(varies):
+                varying |= set(map(id, step.outvars))
+        return True
 
     def __call__(self, columns: Mapping[str, Array], shared: Mapping[str, Array]) -> Array:
         """The components at each row of ``columns``, shape (components, N)."""

@@ -33,7 +33,7 @@ class Loop(eqx.Module):
     optimizer: Optimizer
     rules: tuple[Rule, ...]
 
-    @eqx.filter_jit
+    @eqx.filter_jit(compiler_options={"xla_cpu_prefer_vector_width": 512})
     def run(self, state: State, steps: Any) -> tuple[State, Array, Array]:
         """Take up to ``steps`` steps, stopping early at a loss that is not finite.
 

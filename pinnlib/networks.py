@@ -103,8 +103,21 @@ class Dense(eqx.Module):
         return result + jet.linear(lambda z: _probe(weights, self.gain * z)).shift(biases)
 
 
+@jax.custom_jvp
 def _product(weight: Array, z: Array) -> Array:
+    if len(z) <= 4:  # a sum of outer products fuses with what follows
+        return sum((weight[:, i, None] * z[i] for i in range(1, len(z))), weight[:, :1] * z[0])
     return weight @ z
+
+
+# Reverse mode turns the second rule into Wᵀ @ cotangent. XLA's fastest CPU kernel takes that only
+# with Wᵀ stored as such, and the barrier stops it from folding the transpose back in.
+_product.defjvps(
+    lambda tangent, _, weight, z: tangent @ z,
+    lambda tangent, _, weight, z: jnp.tensordot(
+        jax.lax.optimization_barrier(weight.T), tangent, axes=(0, 0)
+    ),
+)
 
 
 @jax.custom_jvp

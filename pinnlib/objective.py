@@ -12,7 +12,7 @@ from jax import Array
 
 from .ansatz import Model
 from .arguments import Expression
-from .derivatives import Index, Jet, closure
+from .derivatives import Jet, closure
 from .domains import Columns, Place, Region
 from .networks import Dense, Frozen
 from .problem import Problem
@@ -93,35 +93,30 @@ class Objective(eqx.Module):
         combined = lambda d: {n: self.places[n].combine(d[n]) for n in self._ordered(points)}
         return combined(residuals), combined(gradients)
 
-    def arguments(self, model: Model, tables: Table) -> dict[str, Columns]:
-        """Every argument of each term that varies by point, from one pass through the network."""
-        stacked = [jnp.stack([table[c] for c in self.domain.names]) for table in tables.values()]
-        needed = [index for name in tables for index in self.expressions[name].indices]
-        jet = model.ansatz.push(Jet.of_coordinates(jnp.concatenate(stacked, axis=1), needed))
-        found = {}
-        for name, span in _spans(tables).items():
-            part = Jet({index: jet[index][:, span] for index in jet.indices}, jet.indices)
-            found[name] = self.expressions[name].read(part, tables[name])
-        return found
-
     def _ordered(self, points: Table) -> list[str]:
         return [name for name in self.places if name in points]
 
     def _groups(self, points: Table) -> list[Table]:
         """Terms that need the same derivatives share a pass through the network."""
-        groups: dict[tuple[Index, ...], dict[str, Columns]] = defaultdict(dict)
+        groups: dict[Any, dict[str, Columns]] = defaultdict(dict)
         for name in self._ordered(points):
-            table = self.places[name].expand(points[name])
-            groups[closure(self.expressions[name].indices)][name] = table
+            expression = self.expressions[name]
+            kind = name if expression.combined else closure(expression.indices)
+            groups[kind][name] = self.places[name].expand(points[name])
         return list(groups.values())
 
     def _pointwise(self, model: Model, group: Table) -> dict[str, Array]:
-        found, spans = {}, _spans(group)
-        for name, columns in self.arguments(model, group).items():
+        stacked = [jnp.stack([table[c] for c in self.domain.names]) for table in group.values()]
+        first = next(iter(group))
+        mix = self.expressions[first].mix(group[first], self.constants | dict.fromkeys(model.unknowns, 0.0))
+        needed = self.expressions[first].indices
+        jet = model.ansatz.push(Jet.of_coordinates(jnp.concatenate(stacked, axis=1), needed, mix))
+        found = {}
+        for name, span in _spans(group).items():
             # While probing, each point has its own copy of the unknowns.
-            own = {k: v[spans[name]] for k, v in model.unknowns.items() if v.ndim}
+            own = {k: v[span] for k, v in model.unknowns.items() if v.ndim}
             shared = self.constants | model.unknowns
-            found[name] = self.expressions[name].formula(columns | own, shared)
+            found[name] = self.expressions[name].evaluate(jet.columns(span), group[name] | own, shared)
         return found
 
     def _probed(self, params: Params, group: Table) -> tuple[dict[str, Array], dict[str, Array]]:

@@ -144,5 +144,4 @@ def _evaluate(
     jet = model.ansatz.push(Jet.of_coordinates(points, expression.indices if expression else []))
     if expression is None:
         return jet.value
-    columns = expression.read(jet, dict(zip(names, points, strict=True)))
-    return expression.formula(columns, constants | model.unknowns)
+    return expression.evaluate(jet, dict(zip(names, points, strict=True)), constants | model.unknowns)
