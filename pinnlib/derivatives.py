@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial, reduce
-from itertools import combinations
+from itertools import combinations, product
 from operator import add, mul
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from numpy.polynomial import Polynomial
 
 Index = tuple[int, ...]
 """A derivative, as the sorted axes to differentiate along: () is the value, (0, 1, 1) is u_txx."""
@@ -38,6 +39,17 @@ def partitions(index: Index) -> Counter[tuple[Index, ...]]:
     return ways
 
 
+@cache
+def splits(index: Index, unordered: bool) -> Counter[tuple[Index, ...]]:
+    """The ways to share a derivative between two factors, with their counts in Leibniz's rule."""
+    ways = [
+        tuple(tuple(a for a, s in zip(index, sides, strict=True) if s == side) for side in (0, 1))
+        for sides in product((0, 1), repeat=len(index))
+    ]
+    return Counter(tuple(sorted(way)) if unordered else way for way in ways)
+
+
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Jet:
     """Features at many points, with their derivatives in the coordinates.
@@ -50,7 +62,7 @@ class Jet:
     """
 
     parts: dict[Index, Array]
-    indices: tuple[Index, ...]
+    indices: tuple[Index, ...] = field(metadata={"static": True})
     mix: Mapping[Index, Array] = field(default_factory=dict)
 
     @classmethod
@@ -78,6 +90,10 @@ class Jet:
     def value(self) -> Array:
         return self.parts[()]
 
+    @property
+    def order(self) -> int:
+        return max(map(len, (*self.indices, *self.mix)))
+
     def __getitem__(self, index: Index) -> Array:
         """One derivative, at its full shape (features, points)."""
         return jnp.broadcast_to(self.parts.get(index, 0), self.value.shape).astype(self.value.dtype)
@@ -85,6 +101,16 @@ class Jet:
     def __add__(self, other: "Jet") -> "Jet":
         shared = {i: part + other.parts[i] for i, part in self.parts.items() if i in other.parts}
         return replace(self, parts=self.parts | other.parts | shared)
+
+    def __mul__(self, other: "Jet") -> "Jet":
+        """The elementwise product, by Leibniz's rule."""
+        return self._collect(
+            lambda index: [
+                count * self.parts[left] * other.parts[right]
+                for (left, right), count in splits(index, self is other).items()
+                if left in self.parts and right in other.parts
+            ]
+        )
 
     def shift(self, offset: Any) -> "Jet":
         """Add something that does not depend on the coordinates."""
@@ -104,12 +130,9 @@ class Jet:
 
     def elementwise(self, function: Callable[[Array], Array]) -> "Jet":
         """Apply a function to each feature alone, as most activations do."""
-        order = max(map(len, (*self.indices, *self.mix)))
-        slopes = (
-            _tanh_derivatives(self.value, order)
-            if function is jnp.tanh
-            else [_directional(function, self.value, [1.0] * k) for k in range(order + 1)]
-        )
+        if function is jnp.tanh:
+            return _tanh(self)
+        slopes = [_directional(function, self.value, [1.0] * k) for k in range(self.order + 1)]
         return self._chain(lambda blocks: reduce(mul, blocks, slopes[len(blocks)]))
 
     def through(self, function: Callable[[Array], Array]) -> "Jet":
@@ -119,14 +142,16 @@ class Jet:
 
     def _chain(self, derivative: Callable[[list[Array]], Array]) -> "Jet":
         """Faà di Bruno: ∂ᵅf(z) is the sum over partitions of α of f⁽ᵏ⁾(z)[∂ᴮ¹z, ..., ∂ᴮᵏz]."""
-
-        def summands(index: Index) -> list[Array]:
-            return [
+        return self._collect(
+            lambda index: [
                 count * derivative([self.parts[block] for block in blocks])
                 for blocks, count in partitions(index).items()
                 if all(block in self.parts for block in blocks)
             ]
+        )
 
+    def _collect(self, summands: Callable[[Index], list[Array]]) -> "Jet":
+        """Sum each part. The combined one also gets what its members owe to lower derivatives."""
         sums = {index: summands(index) for index in (*self.indices, COMBINED)}
         sums[COMBINED] += [c * term for index, c in self.mix.items() for term in summands(index)]
         return replace(self, parts={i: reduce(add, terms) for i, terms in sums.items() if terms})
@@ -140,23 +165,24 @@ def _directional(function: Callable[[Array], Array], z: Array, directions: list[
     return jax.jvp(lambda z: _directional(function, z, directions[1:]), (z,), (tangent,))[1]
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(1,))
-def _tanh_derivatives(z: Array, order: int) -> list[Array]:
-    """tanh and its derivatives, all from one evaluation, by y' = 1 - y² and Leibniz's rule."""
+@jax.custom_jvp
+def _tanh(jet: Jet) -> Jet:
+    """The jet of tanh. Its derivatives are polynomials in its value y, since y' = 1 - y²."""
     # XLA's float64 exp is several times faster than its tanh.
+    z = jet.value
     y = 1 - 2 / (jnp.exp(2 * z) + 1) if z.dtype == jnp.float64 else jnp.tanh(z)
-    slopes, binomials = [y, 1 - y * y], [1]
-    for k in range(1, order):
-        binomials = list(map(add, [0, *binomials], [*binomials, 0]))
-        pairs = [
-            (-binomials[j] if 2 * j == k else -2 * binomials[j]) * slopes[j] * slopes[k - j]
-            for j in range(k // 2 + 1)
-        ]
-        slopes.append(reduce(add, pairs))
-    return slopes[: order + 1]
+    slopes, factor, bend = [y], Polynomial([1.0]), Polynomial([1, 0, -1])
+    for _ in range(jet.order):
+        slopes.append((1 - y * y) * reduce(lambda total, c: total * y + c if c else total * y, factor.coef[-2::-1].tolist(), float(factor.coef[-1])))
+        factor = (bend * factor).deriv()
+    return jet._chain(lambda blocks: reduce(mul, blocks, slopes[len(blocks)]))
 
 
-@_tanh_derivatives.defjvp
-def _tanh_derivatives_jvp(order: int, primals: Any, tangents: Any) -> tuple[Any, Any]:
-    slopes = _tanh_derivatives(primals[0], order + 1)
-    return slopes[:-1], [slope * tangents[0] for slope in slopes[1:]]
+@_tanh.defjvp
+def _tanh_jvp(primals: tuple[Jet], tangents: tuple[Jet]) -> tuple[Jet, Jet]:
+    """dy = (1 - y²) dz holds for whole jets too, so the reverse pass needs only the outputs."""
+    y = _tanh(*primals)
+    slope = (y * y).linear(jnp.negative).shift(1)
+    change = slope * replace(tangents[0], mix=y.mix)
+    parts = {index: change.parts[index] for index in y.parts}
+    return y, replace(tangents[0], parts=parts)
