@@ -70,7 +70,9 @@ class Expression:
             return jax.grad(lambda d: self.formula.at_point({**shared, **row, **d})[0])(zero)
 
         uniform = all(self.formula.is_linear_in(d.name, [d.name, *columns]) for d in self.combined)
-        found = slopes({n: c[0] for n, c in columns.items()}) if uniform else jax.vmap(slopes)(columns)
+        found = (
+            slopes({n: c[0] for n, c in columns.items()}) if uniform else jax.vmap(slopes)(columns)
+        )
         return {d.index: found[d.name] for d in self.combined}
 
     def evaluate(self, jet: Jet, columns: Columns, shared: Mapping[str, Array]) -> Array:
@@ -114,7 +116,9 @@ class Vocabulary:
         formula = Formula(function, shapes, label)
         return Expression(formula, tuple(derivatives), self._combinable(formula, derivatives))
 
-    def _combinable(self, formula: Formula, derivatives: list[Derivative]) -> tuple[Derivative, ...]:
+    def _combinable(
+        self, formula: Formula, derivatives: list[Derivative]
+    ) -> tuple[Derivative, ...]:
         """The derivatives that nothing else needs, and that enter with known coefficients."""
         variables = [*(d.name for d in derivatives), *self.unknowns]
         found = tuple(

@@ -168,13 +168,14 @@ def _directional(function: Callable[[Array], Array], z: Array, directions: list[
 @jax.custom_jvp
 def _tanh(jet: Jet) -> Jet:
     """The jet of tanh. Its derivatives are polynomials in its value y, since y' = 1 - y²."""
-    # XLA's float64 exp is several times faster than its tanh.
     z = jet.value
+    # XLA's float64 exp is several times faster than its tanh.
     y = 1 - 2 / (jnp.exp(2 * z) + 1) if z.dtype == jnp.float64 else jnp.tanh(z)
-    slopes, factor, bend = [y], Polynomial([1.0]), Polynomial([1, 0, -1])
+    horner = lambda total, c: total * y + c if c else total * y
+    slopes, factor = [y], Polynomial([1.0])
     for _ in range(jet.order):
-        slopes.append((1 - y * y) * reduce(lambda total, c: total * y + c if c else total * y, factor.coef[-2::-1].tolist(), float(factor.coef[-1])))
-        factor = (bend * factor).deriv()
+        slopes.append((1 - y * y) * reduce(horner, factor.coef[::-1].tolist()))
+        factor = (Polynomial([1, 0, -1]) * factor).deriv()
     return jet._chain(lambda blocks: reduce(mul, blocks, slopes[len(blocks)]))
 
 

@@ -1,6 +1,5 @@
 """Gauss-Newton with Levenberg-Marquardt damping."""
 
-import os
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
@@ -10,31 +9,68 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
+from .checks import real_number, whole_number
 from .objective import Batch, Objective, Params, count_parameters, mean_squares, require_room
 from .optimizers import Optimizer
 
-MAX_TRIALS = 30
-E_ = lambda k, d: type(d)(os.environ.get(k, d))
+MAX_TRIALS = 10  # enough to raise the damping from rounding level to above one
 
 
 class _State(NamedTuple):
-    damping: Array
-    failures: Array
+    damping: Any
+    failures: Any
+    gram: Any
 
 
 class GaussNewton(Optimizer):
-    scale_rows: bool = False
-    corrections: int = 2
-    damping: float = 1.0
+    """Levenberg-Marquardt: the step is δ = -(JᵀJ + μI)⁻¹Jᵀr.
+
+    r stacks the weighted residuals, and J is its Jacobian. μ is the damping times the mean
+    diagonal of the matrix. It falls threefold after a step that lowers the loss, and otherwise
+    rises until one does. With fewer residuals than parameters, the same step is computed as
+    -Jᵀ(JJᵀ + μI)⁻¹r. A Jacobian of over 2 GiB is refused.
+
+    Args:
+        scale_rows: Divide each residual by the root of its entry on the NTK's diagonal, floored at
+            the median for its term. This frees the step from the units of the terms.
+        corrections: How often to solve again, with r replaced by r(θ + δ) - Jδ, so that the step
+            follows a curved valley. One correction is geodesic acceleration (Transtrum and Sethna,
+            2012) by a full-step difference. The best of the candidates is taken.
+        damping: The first damping.
+        memory: Add this fraction of the last step's JᵀJ to the new one, as recursive least squares
+            does. With fresh points at every step, it averages the noise of sampling away.
+    """
+
+    scale_rows: bool
+    corrections: int
+    damping: Any
+    memory: Any
 
     stop_reasons: ClassVar[tuple[str, ...]] = ("no damping gave a step that lowers the loss",)
 
+    def __init__(
+        self,
+        *,
+        scale_rows: bool = False,
+        corrections: int = 4,
+        damping: float = 1.0,
+        memory: float | None = None,
+    ) -> None:
+        if memory is not None and not 0 <= memory <= 1:
+            raise ValueError(f"memory must lie between 0 and 1, not {memory!r}.")
+        self.scale_rows = scale_rows
+        self.corrections = whole_number(corrections, "corrections", least=0)
+        self.damping = np.array(real_number(damping, "damping", positive=True))
+        self.memory = None if memory is None else np.array(memory, float)
+
     def init(self, objective: Objective, params: Params, batch: Batch) -> _State:
-        components = {name: e.formula.components for name, e in objective.expressions.items()}
-        rows = sum(components[name] * len(w) for name, w in batch.point_weights.items())
+        size = count_parameters(params)
         way_out = "Use fewer points, a smaller network, or an Optax optimiser."
-        require_room(rows, count_parameters(params), "The Jacobian", way_out)
-        return _State(np.array(self.damping), np.int32(0))
+        require_room(objective.count_rows(batch.points), size, "The Jacobian", way_out)
+        if self.memory is None:
+            return _State(self.damping, np.int32(0), None)
+        require_room(size, size, "The remembered JᵀJ", "Use a smaller network, or no memory.")
+        return _State(self.damping, np.int32(0), np.zeros((size, size)))
 
     def status(self, state: _State) -> Array:
         return (state.failures >= 3).astype(jnp.int32)
@@ -43,67 +79,71 @@ class GaussNewton(Optimizer):
         self, objective: Objective, params: Params, batch: Batch, state: _State
     ) -> tuple[Params, _State, Array]:
         residuals, gradients = objective.jacobians(params, batch.points)
-        factors = [self._row_factors(batch.weights(n), g) for n, g in gradients.items()]
-        factor = jnp.concatenate([f.ravel() for f in factors])
-        weighted = lambda r: factor * jnp.concatenate([part.ravel() for part in r.values()])
-        transposed = jnp.concatenate(
-            [(g * f).reshape(len(g), -1) for g, f in zip(gradients.values(), factors, strict=True)],
-            axis=1,
-        )
+        factors = {n: self._row_factors(batch.weights(n), g) for n, g in gradients.items()}
+
+        def weighted(rows: dict[str, Array]) -> Array:
+            parts = [(factors[n] * part).reshape(*part.shape[:-2], -1) for n, part in rows.items()]
+            return jnp.concatenate(parts, axis=-1)
+
         flat, unravel = ravel_pytree(params)
+        residual, jacobian_t = weighted(residuals), weighted(gradients)
         residual_after = lambda d: weighted(objective.residuals(unravel(flat + d), batch.points))
-        residual = weighted(residuals)
-        loss = residual @ residual
-        solver = _damped_solver(transposed)
+        dual = self.memory is None and len(residual) < len(flat)
+        gram = _lower_gram(jacobian_t.T if dual else jacobian_t)
+        if self.memory is not None:
+            gram += self.memory * state.gram
 
-        def attempt(carry: Any) -> Any:
+        def attempt(carry: tuple[Any, ...]) -> tuple[Any, ...]:
             trials, damping, _, _ = carry
-            solve = solver(damping)
+            inverse = _damped_inverse(gram, damping)
+            solve = lambda r: -jacobian_t @ inverse(r) if dual else -inverse(jacobian_t @ r)
+            step, good = self._best_step(solve, residual, jacobian_t, residual_after)
+            return trials + 1, damping * jnp.where(good, 1 / 3, 2.0 ** (trials + 1)), step, good
 
-            def correct(_: int, carry: Any) -> Any:
-                target, best, lowest = carry
-                step = -solve(target)
-                after = residual_after(step)
-                better = after @ after < lowest
-                return (
-                    after - step @ transposed,
-                    jnp.where(better, step, best),
-                    jnp.where(better, after @ after, lowest),
-                )
-
-            start = (residual, jnp.zeros_like(flat), loss)
-            _, step, lowest = jax.lax.fori_loop(0, 1 + self.corrections, correct, start)
-            good = lowest < loss
-            return trials + 1, damping * jnp.where(good, 1 / E_("DOWN", 3.0), E_("UP", 2.0) * 2.0 ** trials), step, good
-
-        again = lambda carry: ~carry[3] & (carry[0] < 10)
+        again = lambda carry: ~carry[3] & (carry[0] < MAX_TRIALS)
         start = (0, state.damping, jnp.zeros_like(flat), False)
-        trials, damping, step, good = jax.lax.while_loop(again, attempt, start)
-        floor = jnp.finfo(flat.dtype).eps
-        damping = jnp.where(good, jnp.maximum(damping, floor), state.damping)
-        state = _State(damping, jnp.where(good, 0, state.failures + 1))
+        _, damping, step, good = jax.lax.while_loop(again, attempt, start)
+        state = _State(
+            jnp.where(good, jnp.maximum(damping, jnp.finfo(flat.dtype).eps), state.damping),
+            jnp.where(good, 0, state.failures + 1),
+            None if self.memory is None else gram,
+        )
         return unravel(flat + step), state, mean_squares(residuals)
+
+    def _best_step(
+        self,
+        solve: Callable[[Array], Array],
+        residual: Array,
+        jacobian_t: Array,
+        residual_after: Callable[[Array], Array],
+    ) -> tuple[Array, Array]:
+        """The best of the plain and the corrected steps, and whether it lowers the loss."""
+
+        def correct(_: int, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            target, best, lowest = carry
+            step = solve(target)
+            after = residual_after(step)
+            loss = after @ after
+            best = jnp.where(loss < lowest, step, best)
+            return after - step @ jacobian_t, best, jnp.where(loss < lowest, loss, lowest)
+
+        start = (residual, jnp.zeros(len(jacobian_t)), residual @ residual)
+        _, step, lowest = jax.lax.fori_loop(0, 1 + self.corrections, correct, start)
+        return step, lowest < start[2]
 
     def _row_factors(self, weights: Array, gradients: Array) -> Array:
         if not self.scale_rows:
-            return jnp.broadcast_to(jnp.sqrt(weights), gradients.shape[1:])
+            return jnp.sqrt(weights)
         diagonal = jnp.sum(gradients**2, axis=0)
-        diagonal = jnp.maximum(diagonal, E_("FLOOR", 1.0) * jnp.median(diagonal, axis=1, keepdims=True))
+        diagonal = jnp.maximum(diagonal, jnp.median(diagonal, axis=1, keepdims=True))
         return jnp.sqrt(weights / jnp.where(diagonal > 0, diagonal, jnp.inf))
 
 
-def _damped_solver(transposed: Array) -> Callable[[Array], Callable[[Array], Array]]:
-    """For Jᵀ, the map from μ to the map r -> (JᵀJ + μ)⁻¹Jᵀr, which equals Jᵀ(JJᵀ + μ)⁻¹r."""
-    dual = transposed.shape[1] < len(transposed)
-    gram = _lower_gram(transposed.T if dual else transposed)
-    unit = jnp.trace(gram) / len(gram) * jnp.eye(len(gram))
-
-    def factorise(damping: Array) -> Callable[[Array], Array]:
-        factor = jax.lax.linalg.cholesky(gram + damping * unit, symmetrize_input=False)
-        solve = lambda b: jax.scipy.linalg.cho_solve((factor, True), b)
-        return lambda r: transposed @ solve(r) if dual else solve(transposed @ r)
-
-    return factorise
+def _damped_inverse(gram: Array, damping: Array) -> Callable[[Array], Array]:
+    """b -> (G + μI)⁻¹b, from the lower triangle of G. It gives NaN if μ is too small to help."""
+    shift = damping * gram[jnp.diag_indices(len(gram))].mean() * jnp.eye(len(gram))
+    factor = jax.lax.linalg.cholesky(gram + shift, symmetrize_input=False)
+    return lambda b: jax.scipy.linalg.cho_solve((factor, True), b)
 
 
 def _lower_gram(a: Array) -> Array:

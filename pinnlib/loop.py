@@ -33,6 +33,7 @@ class Loop(eqx.Module):
     optimizer: Optimizer
     rules: tuple[Rule, ...]
 
+    # The option lets a CPU use AVX-512 if it has it; other devices ignore it.
     @eqx.filter_jit(compiler_options={"xla_cpu_prefer_vector_width": 512})
     def run(self, state: State, steps: Any) -> tuple[State, Array, Array]:
         """Take up to ``steps`` steps, stopping early at a loss that is not finite.

@@ -93,6 +93,11 @@ class Objective(eqx.Module):
         combined = lambda d: {n: self.places[n].combine(d[n]) for n in self._ordered(points)}
         return combined(residuals), combined(gradients)
 
+    def count_rows(self, points: Table) -> int:
+        """The length of the stacked residual vector."""
+        sizes = {name: span.stop - span.start for name, span in _spans(points).items()}
+        return sum(self.expressions[name].formula.components * n for name, n in sizes.items())
+
     def _ordered(self, points: Table) -> list[str]:
         return [name for name in self.places if name in points]
 
@@ -108,7 +113,9 @@ class Objective(eqx.Module):
     def _pointwise(self, model: Model, group: Table) -> dict[str, Array]:
         stacked = [jnp.stack([table[c] for c in self.domain.names]) for table in group.values()]
         first = next(iter(group))
-        mix = self.expressions[first].mix(group[first], self.constants | dict.fromkeys(model.unknowns, 0.0))
+        mix = self.expressions[first].mix(
+            group[first], self.constants | dict.fromkeys(model.unknowns, 0.0)
+        )
         needed = self.expressions[first].indices
         jet = model.ansatz.push(Jet.of_coordinates(jnp.concatenate(stacked, axis=1), needed, mix))
         found = {}
@@ -116,7 +123,9 @@ class Objective(eqx.Module):
             # While probing, each point has its own copy of the unknowns.
             own = {k: v[span] for k, v in model.unknowns.items() if v.ndim}
             shared = self.constants | model.unknowns
-            found[name] = self.expressions[name].evaluate(jet.columns(span), group[name] | own, shared)
+            found[name] = self.expressions[name].evaluate(
+                jet.columns(span), group[name] | own, shared
+            )
         return found
 
     def _probed(self, params: Params, group: Table) -> tuple[dict[str, Array], dict[str, Array]]:

@@ -43,7 +43,9 @@ class _Transformation(Fingerprinted):
         self.optax = optax.with_extra_args_support(transformation)
         state = jax.eval_shape(transformation.init, params)
         stand_in = lambda p: optax.tree.sum(p)
-        super().__init__(lambda g, s, p, v: self.update(g, s, p, v, stand_in), params, state, params, 0.0)
+        super().__init__(
+            lambda g, s, p, v: self.update(g, s, p, v, stand_in), params, state, params, 0.0
+        )
         self.fingerprint = (self.fingerprint, jax.tree.structure(state))
 
     def update(self, grad: Params, state: Any, params: Params, value: Any, loss: Any) -> Any:
@@ -62,7 +64,9 @@ class _Optax(Optimizer):
         leaves, structure = jax.tree.flatten(params)
         loss = lambda leaves: objective.loss(structure.unflatten(leaves), batch)
         (value, losses), grad = jax.value_and_grad(loss, has_aux=True)(leaves)
-        updates, state = self.transformation.update(grad, state, leaves, value, lambda p: loss(p)[0])
+        updates, state = self.transformation.update(
+            grad, state, leaves, value, lambda p: loss(p)[0]
+        )
         return structure.unflatten(optax.apply_updates(leaves, updates)), state, losses
 
 

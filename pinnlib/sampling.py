@@ -50,11 +50,21 @@ def draw_points(
 class _Sampler(Rule):
     terms: Sequence[str] | None
     period: int
+    lattice: bool
     stage: ClassVar[int] = POINTS
 
-    def __init__(self, period: int, terms: Sequence[str] | None) -> None:
-        self.period = whole_number(period, "period")
-        self.terms = (terms,) if isinstance(terms, str) else terms and tuple(terms)
+    def __init__(self, period: int, terms: Sequence[str] | None, lattice: bool) -> None:
+        self.period, self.lattice = whole_number(period, "period"), lattice
+        self.terms = (terms,) if isinstance(terms, str) else None if terms is None else tuple(terms)
+
+    def uniform(self, key: Array, dimension: int, count: int) -> Array:
+        """Uniform points of the unit cube: independent, or a randomly shifted Kronecker lattice."""
+        if not self.lattice:
+            return jax.random.uniform(key, (dimension, count))
+        # Powers of the root of xᵈ⁺¹ = x + 1 generalise the golden ratio (Roberts, 2018).
+        root = np.roots([1, *[0] * (dimension - 1), -1, -1]).real.max()
+        lattice = np.outer(root ** -np.arange(1.0, dimension + 1), np.arange(count)) % 1
+        return (jax.random.uniform(key, (dimension, 1)) + lattice) % 1
 
     def regions(self, objective: Objective, *, edges: bool) -> dict[str, Region]:
         """The chosen terms' places; by default the interior ones, and those on ``edges``."""
@@ -68,18 +78,21 @@ class _Sampler(Rule):
 class Resample(_Sampler):
     """Redraw points uniformly every ``period`` steps: Random-R in Wu et al. (2023).
 
-    It acts on the named ``terms``, or else on all whose place is a region.
+    It acts on the named ``terms``, or else on all whose place is a region. With ``lattice``,
+    the points are a randomly shifted lattice, which leaves smaller gaps than independent draws.
     """
 
-    def __init__(self, period: int = 100, terms: Sequence[str] | None = None) -> None:
-        super().__init__(period, terms)
+    def __init__(
+        self, period: int = 100, terms: Sequence[str] | None = None, *, lattice: bool = False
+    ) -> None:
+        super().__init__(period, terms, lattice)
 
     def update(
         self, objective: Objective, params: Params, batch: Batch, state: Any, key: Array
     ) -> tuple[Batch, Any]:
         regions = self.regions(objective, edges=True)
         sizes = [len(batch.point_weights[name]) for name in regions]
-        unit = jax.random.uniform(key, (len(objective.domain.names), sum(sizes)))
+        unit = self.uniform(key, len(objective.domain.names), sum(sizes))
         shares = jnp.split(unit, np.cumsum(sizes, dtype=int), axis=1)
         points = {name: regions[name].from_unit(shares[i]) for i, name in enumerate(regions)}
         return batch.replace(points=points), state
@@ -91,7 +104,7 @@ class RAD(_Sampler):
     Every ``period`` steps, replace a term's N points by N drawn without replacement from a fresh
     uniform pool of ``pool`` · N, with probability p ∝ |r|ᵏ / mean(|r|ᵏ) + c. For a system, |r| is
     the Euclidean norm. It acts on the named ``terms``, or else on those that fill the domain.
-    The paper's pool has 100,000 points, whatever N is.
+    The paper's pool has 100,000 points, whatever N is. ``lattice`` is as in :class:`Resample`.
     """
 
     k: Array
@@ -105,8 +118,10 @@ class RAD(_Sampler):
         period: int = 2000,
         pool: int = 20,
         terms: Sequence[str] | None = None,
+        *,
+        lattice: bool = False,
     ) -> None:
-        super().__init__(period, terms)
+        super().__init__(period, terms, lattice)
         if real_number(k, "k") < 0 or real_number(c, "c") < 0:
             raise ValueError(f"RAD needs k ≥ 0 and c ≥ 0, not k={k} and c={c}.")
         self.k, self.c = np.array([k, c], float)
@@ -124,8 +139,9 @@ class RAD(_Sampler):
         points = {}
         for i, (name, region) in enumerate(self.regions(objective, edges=False).items()):
             count = len(batch.point_weights[name])
-            shape = (len(region.names) + 1, self.pool * count)
-            unit = jax.random.uniform(jax.random.fold_in(key, i), shape)
+            unit = self.uniform(
+                jax.random.fold_in(key, i), len(region.names) + 1, self.pool * count
+            )
             pool = region.from_unit(unit[1:])
             density = self.density(objective.residuals(params, {name: pool})[name])
             # The first to finish an exponential race are a draw without replacement.

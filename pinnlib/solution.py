@@ -29,14 +29,14 @@ class History:
         losses: Each term's unweighted mean square, on that step's points.
         seconds: Time since the call began, compilation included.
         outcome: "finished", "timed out", "stalled", "diverged" or "interrupted".
-        message: Where and why the run stopped.
+        reason: Why the run stopped, in words.
         snapshots: The solution at each step asked for.
     """
 
     losses: dict[str, np.ndarray] = field(repr=False)
     seconds: np.ndarray = field(repr=False)
     outcome: Outcome
-    message: str
+    reason: str
     snapshots: dict[int, "Solution"] = field(default_factory=dict, repr=False)
 
     @property
@@ -45,9 +45,21 @@ class History:
         return len(self.seconds) - 1
 
     @property
+    def message(self) -> str:
+        """Where and why the run stopped."""
+        return f"Training stopped at step {self.steps:,}: {self.reason}."
+
+    @property
     def total(self) -> np.ndarray:
         """The sum of the unweighted losses."""
         return np.sum(list(self.losses.values()), axis=0)
+
+    def then(self, later: "History") -> "History":
+        """This run, followed by one that went on from it."""
+        losses = {n: np.append(self.losses[n][:-1], later.losses[n]) for n in self.losses}
+        seconds = np.append(self.seconds[:-1], self.seconds[-1] + later.seconds)
+        snapshots = self.snapshots | {self.steps + k: s for k, s in later.snapshots.items()}
+        return History(losses, seconds, later.outcome, later.reason, snapshots)
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,4 +156,6 @@ def _evaluate(
     jet = model.ansatz.push(Jet.of_coordinates(points, expression.indices if expression else []))
     if expression is None:
         return jet.value
-    return expression.evaluate(jet, dict(zip(names, points, strict=True)), constants | model.unknowns)
+    return expression.evaluate(
+        jet, dict(zip(names, points, strict=True)), constants | model.unknowns
+    )

@@ -3,11 +3,13 @@
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import equinox as eqx
 import jax
 import numpy as np
+from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
 from .ansatz import Model, build
@@ -68,12 +70,17 @@ def train(
     began = time.perf_counter()
     steps = whole_number(steps, "steps", least=0)
     marks = {whole_number(step, "Each snapshot", least=0) for step in snapshots}
-    limit = np.inf if max_seconds is None else real_number(max_seconds, "max_seconds", positive=True)
+    limit = (
+        np.inf if max_seconds is None else real_number(max_seconds, "max_seconds", positive=True)
+    )
     require_support(dtype)
-    with precision(dtype):
+    # After each small factorisation, BLAS threads would spin on the cores that XLA needs.
+    with precision(dtype), _thread_pools().limit(limits=1, user_api="blas"):
         loop, state = _start(problem, network, optimizer, points, weights, rules, dtype, seed)
         run = _Run(problem, loop, state, np.dtype(dtype).name, began)
-        bar = tqdm(total=steps, unit="step", leave=False, delay=2, disable=None if progress else True)
+        bar = tqdm(
+            total=steps, unit="step", leave=False, delay=2, disable=None if progress else True
+        )
         try:
             outcome, reason = run.until(steps, marks, limit, stop, bar)
         except KeyboardInterrupt:
@@ -84,6 +91,13 @@ def train(
     if solution.history.outcome in ("diverged", "interrupted"):
         warnings.warn(f"{solution.history.message} That state is returned.", stacklevel=2)
     return solution
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (loads the LAPACK that JAX will call)
+
+    return ThreadpoolController()
 
 
 def _start(
@@ -144,7 +158,9 @@ def _term_weights(problem: Problem, weights: Mapping[str, float]) -> dict[str, A
 class _Run:
     """The bookkeeping between chunks: losses, times, snapshots and the last good state."""
 
-    def __init__(self, problem: Problem, loop: Loop, state: State, dtype: str, began: float) -> None:
+    def __init__(
+        self, problem: Problem, loop: Loop, state: State, dtype: str, began: float
+    ) -> None:
         self.problem, self.loop, self.dtype, self.began = problem, loop, dtype, began
         self.state = self.previous = state
         self.losses = [np.empty((0, len(problem.terms)))]
@@ -219,8 +235,7 @@ class _Run:
     ) -> Solution:
         step = int(state.step)
         by_term = dict(zip(self.problem.terms, losses[: step + 1].T, strict=True))
-        message = f"Training stopped at step {step:,}: {reason}."
-        history = History(by_term, seconds[: step + 1], outcome, message, snapshots)
+        history = History(by_term, seconds[: step + 1], outcome, reason, snapshots)
         model = cast(self.loop.objective.model(state.params), self.dtype)
         points = {name: cast(state.batch.points[name], np.float64) for name in self.problem.terms}
         return Solution(self.problem, model, self.dtype, points, history)

@@ -1,0 +1,29 @@
+# Each target sets up its own environment in .venv, from uv.lock. uv itself goes into .uv.
+UV := .uv/bin/uv
+RUN := $(UV) run --locked
+CHAPTERS ?= $(wildcard book/*.ipynb)
+
+.PHONY: book test unit lint chapters
+
+book: $(UV)
+	$(RUN) jupyter-book build . --warningiserror --nitpick --keep-going
+
+test: book unit
+	$(RUN) pytest --nbval-lax --nbval-current-env --durations=5 $(CHAPTERS)
+	$(RUN) pytest tests/book
+
+unit: $(UV)
+	$(RUN) pytest -n 2 --ignore tests/book
+
+lint: $(UV)
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+
+# Run chapters again and save their outputs: make chapters CHAPTERS=book/first_pinn.ipynb
+chapters: $(UV)
+	$(RUN) python book/_tools/execute.py $(CHAPTERS)
+
+$(UV):
+	python3 -m venv .uv
+	.uv/bin/python -m pip install --quiet "uv>=0.14"

@@ -1,0 +1,27 @@
+title: Why PINNs fail, and what fixes them
+author: The pinnlib developers
+copyright: "2027"
+only_build_toc_files: true
+exclude_patterns: [_build, .venv, .uv, "**.ipynb_checkpoints"]
+
+# Chapters are committed with their outputs; `make test` runs them.
+execute:
+  execute_notebooks: "off"
+
+parse:
+  myst_enable_extensions: [colon_fence, dollarmath]
+
+sphinx:
+  recursive_update: true
+  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon]
+  local_extensions:
+    offline_maths: book/_tools
+  config:
+    myst_heading_anchors: 3
+    nb_render_markdown_format: myst
+    autodoc_typehints: none
+    autodoc_member_order: bysource
+    napoleon_use_ivar: true
+    html_static_path: [book/_static]
+    html_theme_options:
+      navbar_persistent: [] # the default hides the menu on phones

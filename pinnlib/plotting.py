@@ -1,0 +1,149 @@
+"""Figures in one style. Each function draws on ``ax``, or on a new figure, and returns the axes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm, LogNorm
+
+from .checks import require_known
+from .solution import Solution
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")
+
+STYLE: dict[Any, Any] = {
+    "axes.prop_cycle": mpl.cycler(color=COLORS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 10,
+    "figure.constrained_layout.use": True,
+    "figure.dpi": 110,
+    "figure.facecolor": "white",
+    "figure.figsize": (5.5, 3.2),
+    "font.size": 9.5,
+    "legend.fontsize": 8.5,
+    "legend.frameon": False,
+    "lines.linewidth": 1.5,
+}
+
+Reference = Callable[..., np.ndarray]
+
+
+def use_style() -> None:
+    """Make the book's style Matplotlib's default."""
+    mpl.rcParams.update(STYLE)
+
+
+def panels(columns: int = 1, rows: int = 1, **options: Any) -> Any:
+    """The axes of a new figure that fits the book's page."""
+    size = (5.5, 3.2) if columns == rows == 1 else (8.4, rows * (3.0 if columns < 3 else 2.6))
+    with mpl.rc_context(STYLE):
+        return plt.subplots(rows, columns, **{"figsize": size, **options})[1]
+
+
+def plain(text: str) -> str:
+    """Text that Matplotlib will not read as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def plot_solution(
+    solution: Solution,
+    reference: Reference | None = None,
+    *,
+    field: str | None = None,
+    ax: Axes | None = None,
+    **fixed: float,
+) -> Axes:
+    """A field as a curve or a map. Fix coordinates, as in ``t=0.5``, until one or two are left.
+
+    ``reference``, a function of the coordinates, is drawn beside a curve.
+    """
+    field, axes, coordinates = _slice(solution, field, fixed)
+    values, ax = solution(**coordinates)[field], ax or panels()
+    if len(axes) == 2:
+        signed = values.min() < -0.05 * values.max() and values.max() > -0.05 * values.min()
+        style = {"cmap": "RdBu_r", "norm": CenteredNorm()} if signed else {"cmap": "viridis"}
+        return _map(ax, axes, values, field, style)
+    ((name, x),) = axes.items()
+    ax.plot(x, values, label="PINN")
+    if reference is not None:
+        ax.plot(x, reference(**coordinates), "k--", linewidth=1, label="reference")
+        ax.legend()
+    ax.set(xlabel=name, ylabel=field)
+    return ax
+
+
+def plot_error(
+    solution: Solution,
+    reference: Reference,
+    *,
+    field: str | None = None,
+    ax: Axes | None = None,
+    **fixed: float,
+) -> Axes:
+    """The absolute error at each point, on a logarithmic scale."""
+    field, axes, coordinates = _slice(solution, field, fixed)
+    error, ax = np.abs(solution(**coordinates)[field] - reference(**coordinates)), ax or panels()
+    label, top = f"|error in {field}|", error.max() or 1.0
+    if len(axes) == 2:
+        style = {"cmap": "magma", "norm": LogNorm(1e-4 * top, top, clip=True)}
+        return _map(ax, axes, np.maximum(error, 1e-4 * top), label, style)
+    ((name, x),) = axes.items()
+    ax.semilogy(x, np.maximum(error, 1e-6 * top))
+    ax.set(xlabel=name, ylabel=label)
+    return ax
+
+
+def plot_losses(solution: Solution, *, ax: Axes | None = None) -> Axes:
+    """Each term's unweighted loss against the step."""
+    ax, losses = ax or panels(), solution.history.losses
+    lines = [ax.semilogy(values, linewidth=1)[0] for values in losses.values()]
+    ax.legend(lines, [plain(name) for name in losses], ncols=2)
+    ax.set(xlabel="step", ylabel="mean squared residual")
+    return ax
+
+
+def plot_points(solution: Solution, *terms: str, ax: Axes | None = None) -> Axes:
+    """The last collocation points of the named terms, or of all, in the first two coordinates."""
+    require_known(terms, solution.points, "term")
+    ax, names, chosen = ax or panels(), solution.problem.domain.names, terms or [*solution.points]
+    marks = []
+    for row, term in enumerate(chosen):
+        x = solution.points[term][names[0]]
+        y = solution.points[term][names[1]] if len(names) > 1 else np.full_like(x, row)
+        marks.append(ax.scatter(x, y, s=np.clip(2000 / len(x), 2, 12), linewidths=0))
+    if len(names) == 1:
+        ax.set_yticks(range(len(chosen)), [plain(term) for term in chosen])
+    elif len(chosen) > 1:
+        ax.legend(marks, [plain(term) for term in chosen], loc="upper left", bbox_to_anchor=(1, 1))
+    ax.set(xlabel=names[0], ylabel=names[1] if len(names) > 1 else "term")
+    return ax
+
+
+def _slice(
+    solution: Solution, field: str | None, fixed: dict[str, float]
+) -> tuple[str, dict[str, np.ndarray], dict[str, Any]]:
+    """The field's name, the one or two axes to draw, and the coordinates of the whole picture."""
+    domain, field = solution.problem.domain, field or next(iter(solution.problem.fields))
+    require_known([field], solution.problem.fields, "field")
+    require_known(fixed, domain.names, "coordinate")
+    free = [name for name in domain.names if name not in fixed]
+    if len(free) not in (1, 2):
+        raise ValueError(f"A plot needs one or two free coordinates, but it has {free}.")
+    axes = {
+        name: np.linspace(*domain.bounds[name], 1001 if len(free) == 1 else 200) for name in free
+    }
+    return field, axes, fixed | dict(zip(free, np.meshgrid(*axes.values()), strict=True))
+
+
+def _map(
+    ax: Axes, axes: dict[str, np.ndarray], values: np.ndarray, label: str, style: dict[str, Any]
+) -> Axes:
+    (first, x), (second, y) = axes.items()
+    ax.figure.colorbar(ax.pcolormesh(x, y, values, rasterized=True, **style), ax=ax, label=label)
+    ax.set(xlabel=first, ylabel=second)
+    return ax

@@ -1,0 +1,89 @@
+"""A slider over figures, which moves with or without a kernel."""
+
+import base64
+import html
+import io
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import ipywidgets
+import matplotlib.pyplot as plt
+from PIL import Image
+
+MAX_FRAMES = 200
+
+# It reads only attributes of its own explorer, so no user's text ever becomes code.
+_ON_INPUT = (
+    "const box=this.closest('.pinnlib-explorer'),frames=box.querySelectorAll('img');"
+    "frames.forEach((frame,i)=>frame.style.display=i==this.value?'block':'none');"
+    "box.querySelector('output').textContent=frames[this.value].dataset.value"
+)
+
+
+class Explorer:
+    """A slider that chooses among figures: ``Explorer(draw, [0, 0.5, 1], label="t")``.
+
+    ``draw(value)`` makes one Matplotlib figure. All are drawn at once, so the slider never waits.
+    A live notebook shows ``.widget``, made of ipywidgets (7.7 or later). A saved page shows the
+    same frames under a plain HTML slider, which needs no kernel and no network.
+
+    Args:
+        values: At most 200, in the slider's order.
+        label: The slider's name.
+        description: What the figures show, for readers who cannot see them.
+    """
+
+    def __init__(
+        self, draw: Callable[[Any], Any], values: Iterable[Any], label: str, description: str = ""
+    ) -> None:
+        values = list(values)
+        if not 0 < len(values) <= MAX_FRAMES:
+            raise ValueError(f"An explorer takes 1 to {MAX_FRAMES} values, not {len(values)}.")
+        self.label, self.description = label, description
+        self.captions = [f"{v:g}" if isinstance(v, float) else str(v) for v in values]
+        self.frames = [_render(draw, value) for value in values]
+        options = [(caption, index) for index, caption in enumerate(self.captions)]
+        self.slider = ipywidgets.SelectionSlider(options=options)
+        self.image = ipywidgets.Image(value=self.frames[0], layout={"max_width": "100%"})
+        ipywidgets.dlink((self.slider, "index"), (self.image, "value"), self.frames.__getitem__)
+        controls = ipywidgets.HBox([ipywidgets.Label(label), self.slider])
+        self.widget = ipywidgets.VBox([controls, self.image], layout={"align_items": "flex-start"})
+
+    def to_html(self) -> str:
+        """The form for a page with no kernel."""
+        label, captions = html.escape(self.label), [html.escape(c) for c in self.captions]
+        images = "".join(
+            f'<img src="data:image/png;base64,{base64.b64encode(frame).decode()}" '
+            f'alt="{html.escape(self.description)} ({label} = {caption})" data-value="{caption}" '
+            f'style="max-width:100%;display:{"none" if index else "block"}">'
+            for index, (frame, caption) in enumerate(zip(self.frames, captions, strict=True))
+        )
+        return (
+            f'<div class="pinnlib-explorer mathjax_ignore"><label>{label} '
+            f'<input type="range" min="0" max="{len(captions) - 1}" value="0" autocomplete="off" '
+            f'style="width:16em;max-width:60%;vertical-align:middle" oninput="{_ON_INPUT}"> '
+            f"</label> <output>{captions[0]}</output>{images}</div>"
+        )
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        view = {"version_major": 2, "version_minor": 0, "model_id": self.widget.model_id}
+        return {
+            "application/vnd.jupyter.widget-view+json": view,
+            "text/html": self.to_html(),
+            "text/plain": f"Explorer over {self.label}",
+        }
+
+
+def _render(draw: Callable[[Any], Any], value: Any) -> bytes:
+    before, raw, packed = set(plt.get_fignums()), io.BytesIO(), io.BytesIO()
+    try:
+        draw(value)
+        if len(set(plt.get_fignums()) - before) != 1:
+            raise ValueError("draw must make exactly one new figure, and must not show it.")
+        plt.savefig(raw, format="png", dpi=100)
+    finally:
+        for number in set(plt.get_fignums()) - before:
+            plt.close(number)
+    # A palette makes each frame about a third of the size.
+    Image.open(raw).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(packed, "png")
+    return packed.getvalue()
