@@ -12,7 +12,9 @@ import optax
 
 from pinnlib import MLP, Box, Problem, Term, gallery, train
 
-ROUNDS = 5
+from .measuring import peak_gigabytes
+
+ROUNDS = 7
 
 
 def burgers_residual(u: Any, t: Any, x: Any) -> Any:
@@ -84,7 +86,7 @@ def measure(
 def main() -> None:
     burgers = gallery.burgers().problem
     cases = {
-        "Burgers, 3×20, 2,560 points": (burgers, burgers_residual, (20,) * 3, 2560, 2000),
+        "Burgers, 3×20, 2,560 points": (burgers, burgers_residual, (20,) * 3, 2560, 4000),
         "Burgers, 4×128, 2,048 points": (burgers, burgers_residual, (128,) * 4, 2048, 200),
         "Fourth order, 3×64, 2,048 points": (
             fourth_order_problem(),
@@ -95,7 +97,9 @@ def main() -> None:
         ),
     }
     for name, case in cases.items():
-        print(name, measure(*case))
+        theirs, ours = measure(*case).values()
+        print(f"{name}: baseline {theirs:.3g} ms, pinnlib {ours:.3g} ms, {theirs / ours:.2f}x")
+    print(f"peak memory {peak_gigabytes():.2f} GB")
 
 
 if __name__ == "__main__":

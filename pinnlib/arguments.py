@@ -60,7 +60,7 @@ class Expression:
         """``columns``, with a new column for each derivative."""
         return columns | {d.name: d.read(jet, columns) for d in self.derivatives}
 
-    def mix(self, columns: Columns, shared: Mapping[str, Array]) -> dict[Index, Array]:
+    def mix(self, columns: Columns, shared: Mapping[str, Any]) -> dict[Index, Array]:
         """The coefficient of each combined derivative: a scalar, or one for each point."""
         if not self.combined:
             return {}

@@ -1,7 +1,7 @@
 """Checks of user input that several modules share."""
 
 import difflib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -21,6 +21,14 @@ def require_known(names: Iterable[str], valid: Collection[str], what: str) -> No
     for name in names:
         if name not in valid:
             raise ValueError(f"There is no {what} {name!r}. {suggestion(name, valid)}")
+
+
+def by_term(values: Any, terms: Collection[str], what: str) -> Mapping[str, Any]:
+    """An option that is given term by term, or not at all."""
+    if not isinstance(values, Mapping | None):
+        raise TypeError(f"{what} must map names of terms to values, as in {{'pde': {values!r}}}.")
+    require_known(values or {}, terms, "term")
+    return values or {}
 
 
 def whole_number(value: Any, what: str, least: int = 1) -> int:

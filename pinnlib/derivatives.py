@@ -72,7 +72,7 @@ class Jet:
         """The jet of the identity map at ``points``, shape (coordinates, N)."""
         mix, unit = mix or {}, jnp.eye(len(points), dtype=points.dtype)
         indices = tuple(index for index in closure(needed) if index not in mix)
-        parts = {index: unit[:, index[0], None] for index in indices if len(index) == 1}
+        parts: dict[Index, Array] = {i: unit[:, i[0], None] for i in indices if len(i) == 1}
         if slopes := [c * unit[:, index[0], None] for index, c in mix.items() if len(index) == 1]:
             parts[COMBINED] = reduce(add, slopes)
         return cls({(): points, **parts}, indices, mix)

@@ -45,14 +45,13 @@ class Points(Place):
     def __init__(self, **columns: Any) -> None:
         arrays = {name: real_array(values, f"Column {name!r}") for name, values in columns.items()}
         sized = {name: np.atleast_1d(a.squeeze()) for name, a in arrays.items() if a.ndim}
-        longest = max(sized, key=lambda name: sized[name].size, default=None)
-        shape = (1,) if longest is None else sized[longest].shape
+        longest = max(sized, key=lambda name: sized[name].size, default="")
+        shape = sized[longest].shape if sized else (1,)
         for name, array in sized.items():
             if array.shape != shape:
-                missing = f": its row {array.size} is missing" * (array.size < np.prod(shape))
-                raise ValueError(
-                    f"Column {name!r} has shape {array.shape}, but {longest!r} has {shape}{missing}."
-                )
+                missing = f": its row {array.size} is missing" * (array.size < sized[longest].size)
+                clash = f"Column {name!r} has shape {array.shape}, but {longest!r} has {shape}"
+                raise ValueError(f"{clash}{missing}.")
         if not arrays or 0 in shape:
             raise ValueError("Points has no points: give it at least one column with one row.")
         self.columns = {

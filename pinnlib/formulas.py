@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.extend.core import ClosedJaxpr, Literal
 
 from .precision import precision
 
@@ -59,13 +60,14 @@ class Formula(Fingerprinted):
             self.is_tuple = isinstance(result, tuple | list) and len(result) > 0
             return [_scalar(part, label) for part in (result if self.is_tuple else [result])]
 
-        for dtype in ("float32", "float64"):
+        for dtype in ("float64", "float32"):
             with precision(dtype):
                 values = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes.values()]
-                self.programs[dtype] = jax.make_jaxpr(components)(*values)
+                # A throwaway lambda, so that JAX's cache lets go of the traced program.
+                self.programs[dtype] = _detached(jax.make_jaxpr(lambda *v: components(*v))(*values))
         self.components = len(self.programs["float64"].out_avals)
         with precision("float64"):
-            super().__init__(self._at_point, *values)
+            super().__init__(self._at_point, *self.programs["float64"].in_avals)
         self.fingerprint = (self.fingerprint, self.names)
 
     def _at_point(self, *values: Array) -> list[Array]:
@@ -101,6 +103,21 @@ class Formula(Fingerprinted):
         return jnp.stack(jax.vmap(row)(dict(columns)))
 
 
+def _detached(program: ClosedJaxpr) -> ClosedJaxpr:
+    """A program with its own copy of every array.
+
+    While a program holds a NumPy array, JAX 0.10 reuses its conversion in the other precision.
+    """
+    copy = lambda v: Literal(np.array(v.val), v.aval) if _is_array(v) else v
+    steps = [step.replace(invars=list(map(copy, step.invars))) for step in program.jaxpr.eqns]
+    jaxpr = program.jaxpr.replace(eqns=steps, outvars=list(map(copy, program.jaxpr.outvars)))
+    return ClosedJaxpr(jaxpr, [np.array(constant) for constant in program.consts])
+
+
+def _is_array(operand: Any) -> bool:
+    return isinstance(operand, Literal) and not isinstance(operand.val, int | float | complex)
+
+
 def _call(function: Callable[..., Any], values: dict[str, Array], label: str) -> Any:
     try:
         return function(**values)
@@ -126,7 +143,7 @@ def _scalar(value: Any, label: str) -> Array:
         returned = f"an array of shape {jnp.shape(value)}"
     elif jnp.iscomplexobj(value):
         returned = "a complex number (use two real fields, and return both parts)"
-    elif jnp.result_type(value) == bool:
+    elif jnp.result_type(value).kind == "b":
         returned = "a boolean (write `a - b` for the equation a = b)"
     else:
         return jnp.asarray(value, float)

@@ -13,6 +13,8 @@ from .optimizers import Optimizer
 from .rules import Rule
 
 MAX_CHUNK = 1000
+# Lets a CPU use AVX-512 if it has it. Other devices ignore it.
+WIDE_VECTORS: dict[str, Any] = {"compiler_options": {"xla_cpu_prefer_vector_width": 512}}
 
 
 class State(NamedTuple):
@@ -33,8 +35,7 @@ class Loop(eqx.Module):
     optimizer: Optimizer
     rules: tuple[Rule, ...]
 
-    # The option lets a CPU use AVX-512 if it has it; other devices ignore it.
-    @eqx.filter_jit(compiler_options={"xla_cpu_prefer_vector_width": 512})
+    @eqx.filter_jit(**WIDE_VECTORS)
     def run(self, state: State, steps: Any) -> tuple[State, Array, Array]:
         """Take up to ``steps`` steps, stopping early at a loss that is not finite.
 

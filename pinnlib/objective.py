@@ -33,10 +33,10 @@ class Batch(eqx.Module):
     """
 
     points: dict[str, Columns]
-    point_weights: dict[str, Array]
-    term_weights: dict[str, Array]
+    point_weights: dict[str, Any]
+    term_weights: dict[str, Any]
 
-    def replace(self, **changes: Mapping[str, Any]) -> "Batch":
+    def replace(self, **changes: Any) -> "Batch":
         """A copy with some terms changed: ``batch.replace(term_weights={"pde": 2.0})``."""
         return Batch(**{k: {**v, **changes.pop(k, {})} for k, v in vars(self).items()}, **changes)
 
@@ -51,7 +51,7 @@ class Objective(eqx.Module):
     domain: Region
     places: OrderedDict[str, Place]
     expressions: dict[str, Expression]
-    constants: dict[str, Array]
+    constants: dict[str, Any]
     frozen: Model
 
     @classmethod
@@ -84,7 +84,8 @@ class Objective(eqx.Module):
 
         Parameters come in the order of ``jax.flatten_util.ravel_pytree``.
         """
-        residuals, gradients = {}, {}
+        residuals: dict[str, Array] = {}
+        gradients: dict[str, Array] = {}
         layered = _is_layered(params.ansatz)
         for group in self._groups(points):
             values, slopes = (self._probed if layered else self._point_by_point)(params, group)

@@ -62,12 +62,12 @@ class _Optax(Optimizer):
         self, objective: Objective, params: Params, batch: Batch, state: Any
     ) -> tuple[Params, Any, Array]:
         leaves, structure = jax.tree.flatten(params)
-        loss = lambda leaves: objective.loss(structure.unflatten(leaves), batch)
+        loss = lambda leaves: objective.loss(jax.tree.unflatten(structure, leaves), batch)
         (value, losses), grad = jax.value_and_grad(loss, has_aux=True)(leaves)
         updates, state = self.transformation.update(
             grad, state, leaves, value, lambda p: loss(p)[0]
         )
-        return structure.unflatten(optax.apply_updates(leaves, updates)), state, losses
+        return jax.tree.unflatten(structure, optax.apply_updates(leaves, updates)), state, losses
 
 
 def as_optimizer(optimizer: Any, params: Params) -> Optimizer:

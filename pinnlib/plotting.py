@@ -16,7 +16,7 @@ from .solution import Solution
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")
 
 STYLE: dict[Any, Any] = {
-    "axes.prop_cycle": mpl.cycler(color=COLORS),
+    "axes.prop_cycle": plt.cycler(color=COLORS),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 10,
@@ -41,8 +41,10 @@ def use_style() -> None:
 def panels(columns: int = 1, rows: int = 1, **options: Any) -> Any:
     """The axes of a new figure that fits the book's page."""
     size = (5.5, 3.2) if columns == rows == 1 else (8.4, rows * (3.0 if columns < 3 else 2.6))
+    # Made outside the context, which on exit would undo a notebook's set-up of its backend.
+    figure = plt.figure(figsize=size, dpi=STYLE["figure.dpi"], layout="constrained")
     with mpl.rc_context(STYLE):
-        return plt.subplots(rows, columns, **{"figsize": size, **options})[1]
+        return figure.subplots(rows, columns, **options)
 
 
 def plain(text: str) -> str:

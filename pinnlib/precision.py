@@ -32,5 +32,5 @@ def require_support(dtype: Any) -> None:
 
 
 def cast(tree: Tree, dtype: Any) -> Tree:
-    """Bring every floating-point array of a pytree to the host, as ``dtype``."""
-    return jax.tree.map(lambda a: np.asarray(a, dtype) if eqx.is_inexact_array(a) else a, tree)
+    """Copy every floating-point array of a pytree to the host, as ``dtype``."""
+    return jax.tree.map(lambda a: np.array(a, dtype) if eqx.is_inexact_array(a) else a, tree)

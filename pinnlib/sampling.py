@@ -28,7 +28,6 @@ def draw_points(
     problem: Problem, points: Mapping[str, int | Points], rng: Generator
 ) -> dict[str, Columns]:
     """Each term's points: those given, or so many drawn uniformly from its place."""
-    require_known(points, problem.terms, "term")
     drawn = {}
     for name, term in problem.terms.items():
         place, choice, label = term.place, points.get(name), f"points[{name!r}]"

@@ -14,7 +14,7 @@ from .arguments import Expression
 from .checks import real_array, require_known
 from .derivatives import Jet
 from .domains import Columns
-from .precision import precision
+from .precision import cast, precision
 from .problem import Problem
 from .verdict import Verdict, judge
 
@@ -114,7 +114,7 @@ class Solution:
         # Two fixed sizes bound both the memory and the number of compilations.
         size = 256 if count <= 2048 else 4096
         padded = np.pad(points, ((0, 0), (0, -count % size if count else size))).astype(self.dtype)
-        constants = self.problem.constants
+        constants = cast(self.problem.constants, self.dtype)
         with precision(self.dtype):
             results = [
                 _evaluate(self.model, expression, constants, names, block)
@@ -149,9 +149,9 @@ class Solution:
 def _evaluate(
     model: Model,
     expression: Expression | None,
-    constants: dict[str, Array],
+    constants: dict[str, Any],
     names: tuple[str, ...],
-    points: Array,
+    points: Any,
 ) -> Array:
     jet = model.ansatz.push(Jet.of_coordinates(points, expression.indices if expression else []))
     if expression is None:

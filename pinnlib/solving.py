@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -59,7 +60,7 @@ def solve(
         offsets, scales = field_scales(problem)
     widths = (12,) * (3 if len(problem.domain.names) == 1 else 5)
     network = Scaled(MLP(widths, first_gain=2.0), offsets=offsets, scales=scales)
-    run = partial(train, problem, **_recipe(problem, scales))
+    run: Callable[..., Solution] = partial(train, problem, **_recipe(problem, scales))
     optimizer = partial(GaussNewton, scale_rows=True)
 
     # Compile everything first, the verdict too, so that the time left is known.

@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
 from .ansatz import Model, build
-from .checks import real_number, require_known, whole_number
+from .checks import by_term, real_number, whole_number
 from .domains import Points
 from .loop import MAX_CHUNK, Loop, State
 from .objective import Batch, Objective, count_parameters
@@ -119,9 +119,9 @@ def _start(
     objective, params = cast(Objective.split(problem, model), dtype)
     if not count_parameters(params):
         raise ValueError("The network has no parameters: keep its arrays in an equinox.Module.")
-    drawn = draw_points(problem, points or {}, for_points)
+    drawn = draw_points(problem, by_term(points, problem.terms, "points"), for_points)
     ones = {name: np.ones(len(table[problem.domain.names[0]])) for name, table in drawn.items()}
-    batch = cast(Batch(drawn, ones, _term_weights(problem, weights or {})), dtype)
+    batch = cast(Batch(drawn, ones, _term_weights(problem, weights)), dtype)
     if not isinstance(rules, Sequence) or not all(isinstance(rule, Rule) for rule in rules):
         raise TypeError(f"rules must be a list of rules, as in [RAD()], not {rules!r}.")
     rules, states = tuple(sorted(rules, key=lambda rule: rule.stage)), []
@@ -144,9 +144,8 @@ def _resume(problem: Problem, earlier: Solution) -> Model:
     return Model.start(earlier.model.ansatz, guesses, problem)
 
 
-def _term_weights(problem: Problem, weights: Mapping[str, float]) -> dict[str, Any]:
-    require_known(weights, problem.terms, "term")
-    found = {}
+def _term_weights(problem: Problem, weights: Mapping[str, float] | None) -> dict[str, Any]:
+    weights, found = by_term(weights, problem.terms, "weights"), {}
     for name, term in problem.terms.items():
         weight = real_number(weights.get(name, (term.noise or 1.0) ** -2), f"weights[{name!r}]")
         if weight < 0:

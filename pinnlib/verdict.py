@@ -1,6 +1,7 @@
 """Whether a solution can be trusted, judged without a reference."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -89,7 +90,7 @@ def judge(problem: Problem, model: Model, dtype: str) -> Verdict:
 @eqx.filter_jit
 def _arguments(
     model: Model, expression: Expression | None, names: tuple[str, ...], table: Columns
-) -> Columns | jax.Array:
+) -> Any:
     points = jnp.stack([table[name] for name in names])
     jet = model.ansatz.push(Jet.of_coordinates(points, expression.indices if expression else []))
     return expression.read(jet, table) if expression else jet.value

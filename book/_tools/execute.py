@@ -1,4 +1,4 @@
-"""Run chapters and save their outputs in place: ``python book/_tools/execute.py book/ntk.ipynb``."""
+"""Run chapters and save their outputs: ``python book/_tools/execute.py book/ntk.ipynb``."""
 
 import hashlib
 import sys

@@ -1,4 +1,4 @@
-"""A Sphinx extension that serves MathJax from an installed package, so the book needs no network."""
+"""A Sphinx extension that serves MathJax from an installed package, for reading offline."""
 
 import shutil
 from importlib.metadata import distribution

@@ -12,7 +12,7 @@ from .case import Case
 
 
 def poisson(a: float = 4) -> Case:
-    """u'' = -(aπ)² sin(aπx) on [0, 1], whose solution is sin(aπx) (Wang, Yu and Perdikaris, 2022)."""
+    """u'' = -(aπ)² sin(aπx) on [0, 1], solved by sin(aπx) (Wang, Yu and Perdikaris, 2022)."""
     domain = Box(x=(0, 1))
     terms = {
         "pde": Term(domain, lambda u_xx, x, a: u_xx + (a * jnp.pi) ** 2 * jnp.sin(a * jnp.pi * x)),

@@ -1,0 +1,40 @@
+"""The committed chapters: their outputs are current, and they have a chapter's parts."""
+
+from pathlib import Path
+
+import nbformat
+import pytest
+from execute import code_digest
+
+CHAPTERS = sorted((Path(__file__).parents[2] / "book").glob("*.ipynb"))
+
+
+@pytest.fixture(params=CHAPTERS, ids=lambda path: path.stem)
+def chapter(request):
+    return nbformat.read(request.param, as_version=4)
+
+
+def cells(notebook, kind):
+    return [cell for cell in notebook.cells if cell.cell_type == kind]
+
+
+def test_outputs_belong_to_the_present_code(chapter):
+    assert chapter.metadata.get("code_digest") == code_digest(chapter), "run `make chapters`"
+    counts = [cell.execution_count for cell in cells(chapter, "code")]
+    assert counts == list(range(1, len(counts) + 1))
+
+
+def test_outputs_are_clean_and_figures_have_alt_text(chapter):
+    for cell in cells(chapter, "code"):
+        for output in cell.outputs:
+            assert output.output_type != "error" and output.get("name") != "stderr"
+            if "image/png" in output.get("data", {}):
+                assert cell.metadata.mystnb.image.alt
+
+
+def test_a_chapter_has_the_common_set_up_an_explorer_and_exercises(chapter):
+    code = [cell.source for cell in cells(chapter, "code")]
+    assert code[0] == cells(nbformat.read(CHAPTERS[0], as_version=4), "code")[0].source
+    assert any("Explorer(" in source for source in code)
+    prose = "".join(cell.source for cell in cells(chapter, "markdown"))
+    assert prose.count("<summary>Solution</summary>") >= 3

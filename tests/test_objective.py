@@ -1,0 +1,77 @@
+"""Residuals against closed forms, and Jacobians against brute force."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.flatten_util import ravel_pytree
+
+from pinnlib import MLP, Box, Constrained, FourierFeatures, Objective, Points, Problem, Term
+
+BOX = Box(t=(0, 1), x=(1, 3))
+DATA = Points(t=[0.1, 0.2], x=[1, 2], measured=[5, 6], n_x=[-1, 0.5])
+SYSTEM = Problem(
+    BOX,
+    {"u": ("t", "x"), "k": ("x",), "v": ("t", "x")},
+    {
+        "heat": Term(BOX, lambda u_t, u_xx, x, nu, c: u_t - nu * x * u_xx + c),
+        "pair": Term(BOX, lambda u_tx, v, k_x, c: (u_tx * v, c * k_x)),
+        "robin": Term(BOX.at(x=1), lambda u, u_n, n_x: u_n + 2 * u + n_x),
+        "jump": Term(BOX.across("x"), lambda u, u_x: (u, u_x)),
+        "data": Term(DATA, lambda u_n, measured: u_n - measured),
+        "start": Term(BOX.at(t=0), lambda v, c: v - c**2),
+        "prior": Term(BOX.at(t=0, x=1), lambda c: c - 1),
+    },
+    unknowns={"c": 3.0},
+    constants={"nu": 0.5},
+)
+COUNTS = {"heat": 5, "pair": 4, "robin": 3, "jump": 2, "start": 3}
+
+
+def test_residuals_of_known_fields(untrained, float64):
+    known = Constrained(MLP((2,)), u=lambda t, x: t**2 * x**3, k=lambda x: x**2, v=lambda t: 1 + t)
+    solution = untrained(SYSTEM, known, points=COUNTS)
+    objective, params = Objective.split(SYSTEM, solution.model)
+    expected = {
+        "heat": lambda t, x: [2 * t * x**3 - 3 * t**2 * x**2 + 3],
+        "pair": lambda t, x: [6 * t * x**2 * (1 + t), 6 * x],
+        "robin": lambda t, x: [-(t**2) - 1],
+        "jump": lambda t, x: [26 * t**2, 24 * t**2],
+        "data": lambda t, x, measured, n_x: [n_x * 3 * t**2 * x**2 - measured],
+        "start": lambda t, x: [t - 8],
+        "prior": lambda t, x: [t + 2],
+    }
+    for name, residual in eqx.filter_jit(objective.residuals)(params, solution.points).items():
+        truth = np.array(expected[name](**solution.points[name]))
+        np.testing.assert_allclose(residual, truth, rtol=1e-12)
+        assert solution.history.losses[name][0] == pytest.approx((truth**2).sum(axis=0).mean())
+
+
+class Written:
+    """A user's network, with parameters outside pinnlib's layers."""
+
+    def init(self, rng, inputs, outputs):
+        return eqx.nn.MLP(inputs, outputs, 3, 1, jnp.sin, key=jax.random.key(inputs))
+
+    def __call__(self, x):
+        raise AssertionError("only the initialised network is called")
+
+
+@pytest.mark.parametrize(
+    "network",
+    [
+        MLP((4, 3), ntk_scaling=True),
+        Constrained(FourierFeatures(MLP((3,), "softmax"), 2), u=lambda u, v, t: t * u + v**2),
+        Written(),
+    ],
+    ids=["mlp", "composed", "written"],
+)
+def test_jacobians_match_brute_force(network, untrained, float64):
+    solution = untrained(SYSTEM, network, points=COUNTS)
+    objective, params = Objective.split(SYSTEM, solution.model)
+    flat, unravel = ravel_pytree(params)
+    brute = jax.jit(jax.jacfwd(lambda p: objective.residuals(unravel(p), solution.points)))(flat)
+    _, gradients = eqx.filter_jit(objective.jacobians)(params, solution.points)
+    for name in SYSTEM.terms:
+        np.testing.assert_allclose(np.moveaxis(gradients[name], 0, -1), brute[name], atol=1e-11)
