@@ -1,6 +1,5 @@
 """Error within a time limit, for three seeds. Name rows to run only those."""
 
-import multiprocessing
 import sys
 import time
 from collections.abc import Callable
@@ -10,13 +9,14 @@ import numpy as np
 from pinnlib import gallery, solve
 from pinnlib.gallery import Case
 
-from .measuring import peak_gigabytes
+from .measuring import in_new_process, peak_gigabytes
 
 SEEDS = (0, 1, 2)
 
 ROWS: dict[str, tuple[Callable[[], Case], float]] = {
     "burgers": (gallery.burgers, 20),
     "poisson": (lambda: gallery.poisson(4), 10),
+    "nonlinear": (gallery.nonlinear, 20),
 }
 
 
@@ -31,9 +31,7 @@ def measure(row: str, seed: int) -> tuple[float, float, float]:
 
 def main() -> None:
     for row in sys.argv[1:] or ROWS:
-        # A new process for each run, so that each pays for its own compilation.
-        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-            errors, seconds, memory = np.array([pool.apply(measure, (row, s)) for s in SEEDS]).T
+        errors, seconds, memory = np.array([in_new_process(measure, row, s) for s in SEEDS]).T
         print(
             f"{row}: error {np.median(errors):.1e} ({errors.min():.1e} to {errors.max():.1e}), "
             f"at most {seconds.max():.1f} s and {memory.max():.2f} GB",

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.extend.core import ClosedJaxpr, Literal
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
 from .precision import precision
 
@@ -108,14 +108,19 @@ def _detached(program: ClosedJaxpr) -> ClosedJaxpr:
 
     While a program holds a NumPy array, JAX 0.10 reuses its conversion in the other precision.
     """
-    copy = lambda v: Literal(np.array(v.val), v.aval) if _is_array(v) else v
-    steps = [step.replace(invars=list(map(copy, step.invars))) for step in program.jaxpr.eqns]
-    jaxpr = program.jaxpr.replace(eqns=steps, outvars=list(map(copy, program.jaxpr.outvars)))
+    jaxpr = map_numbers(program.jaxpr, np.array)
     return ClosedJaxpr(jaxpr, [np.array(constant) for constant in program.consts])
 
 
-def _is_array(operand: Any) -> bool:
-    return isinstance(operand, Literal) and not isinstance(operand.val, int | float | complex)
+def map_numbers(jaxpr: Jaxpr, change: Callable[[np.ndarray], Any]) -> Jaxpr:
+    """A traced program with ``change`` applied to each floating-point literal, in a fixed order."""
+
+    def operand(v: Any) -> Any:
+        number = hasattr(v, "val") and jnp.issubdtype(dtype := v.aval.dtype, jnp.floating)
+        return Literal(change(np.asarray(v.val, dtype)), v.aval) if number else v
+
+    steps = [step.replace(invars=list(map(operand, step.invars))) for step in jaxpr.eqns]
+    return jaxpr.replace(eqns=steps, outvars=list(map(operand, jaxpr.outvars)))
 
 
 def _call(function: Callable[..., Any], values: dict[str, Array], label: str) -> Any:

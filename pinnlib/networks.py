@@ -178,6 +178,23 @@ class MLP(Network):
         return jet.elementwise(self.activation) if plain else jet.through(self.activation)
 
 
+class ResidualMLP(MLP):
+    """An :class:`MLP` whose hidden layers after the first are residual: z + σ(Wz + b).
+
+    It takes the same arguments, with all widths equal, and has the same parameters.
+    """
+
+    def __check_init__(self) -> None:
+        if len(set(self.widths)) != 1:
+            raise ValueError(f"Residual layers need equal widths, not {self.widths}.")
+
+    def push(self, jet: Jet) -> Jet:
+        jet = self.activate(self.layers[0].push(jet))
+        for layer in self.layers[1:-1]:
+            jet = jet + self.activate(layer.push(jet))
+        return self.layers[-1].push(jet)
+
+
 class FourierFeatures(Network):
     """Feed a network sin(Bx) and cos(Bx) in place of x (Tancik et al., 2020).
 

@@ -24,6 +24,7 @@ Table = Mapping[str, Columns]
 """Points, by term."""
 
 MAX_MATRIX_BYTES = 2**31
+CHUNK_ENTRIES = 2**22
 
 
 class Batch(eqx.Module):
@@ -93,6 +94,20 @@ class Objective(eqx.Module):
             gradients |= slopes
         combined = lambda d: {n: self.places[n].combine(d[n]) for n in self._ordered(points)}
         return combined(residuals), combined(gradients)
+
+    def kernel_diagonals(self, params: Params, points: Table) -> dict[str, Array]:
+        """‖∇θ r‖² at each point of each term, shape (N,), a few points at a time."""
+
+        def diagonal(name: str, table: Columns) -> Array:
+            count = len(table[self.domain.names[0]])
+            size = min(count, max(1, CHUNK_ENTRIES // count_parameters(params)))
+            chunked = lambda c: jnp.pad(c, (0, -count % size), "edge").reshape(-1, size)
+            squares = lambda part: jnp.sum(
+                self.jacobians(params, {name: part})[1][name] ** 2, (0, 1)
+            )
+            return jax.lax.map(squares, jax.tree.map(chunked, table)).ravel()[:count]
+
+        return {name: diagonal(name, points[name]) for name in self._ordered(points)}
 
     def count_rows(self, points: Table) -> int:
         """The length of the stacked residual vector."""

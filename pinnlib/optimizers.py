@@ -5,10 +5,11 @@ from typing import Any, ClassVar
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
-from .formulas import Fingerprinted
+from .formulas import Fingerprinted, map_numbers
 from .objective import Batch, Objective, Params
 
 
@@ -36,27 +37,65 @@ class Optimizer(eqx.Module):
         return jnp.zeros((), jnp.int32)
 
 
-class _Transformation(Fingerprinted):
-    """An Optax transformation, equal to any other with the same update."""
+class Still(Optimizer):
+    """Measures the losses and changes nothing."""
 
-    def __init__(self, transformation: optax.GradientTransformation, params: Params) -> None:
-        self.optax = optax.with_extra_args_support(transformation)
-        state = jax.eval_shape(transformation.init, params)
-        stand_in = lambda p: optax.tree.sum(p)
-        super().__init__(
-            lambda g, s, p, v: self.update(g, s, p, v, stand_in), params, state, params, 0.0
-        )
-        self.fingerprint = (self.fingerprint, jax.tree.structure(state))
+    def init(self, objective: Objective, params: Params, batch: Batch) -> None:
+        return None
 
-    def update(self, grad: Params, state: Any, params: Params, value: Any, loss: Any) -> Any:
-        return self.optax.update(grad, state, params, value=value, grad=grad, value_fn=loss)
+    def step(
+        self, objective: Objective, params: Params, batch: Batch, state: None
+    ) -> tuple[Params, None, Array]:
+        return params, state, objective.loss(params, batch)[1]
+
+
+class _Update(Fingerprinted):
+    """An Optax update, equal to any other that differs only in numbers such as the learning rate.
+
+    Those are lifted out of its traced program into ``numbers``, so that a sweep compiles once.
+    A line search calls the loss, so it cannot be traced apart from it, and keeps its numbers.
+    """
+
+    def __init__(self, transformation: optax.GradientTransformation, leaves: list[Any]) -> None:
+        self.optax, self.searches = optax.with_extra_args_support(transformation), False
+        self.numbers: list[np.ndarray] = []
+
+        def stand_in(leaves: list[Array]) -> Array:
+            self.searches = True
+            return optax.tree.sum(leaves)
+
+        def lift(number: np.ndarray) -> np.ndarray:
+            self.numbers.append(number)
+            return number
+
+        example = (leaves, jax.eval_shape(transformation.init, leaves), leaves, jnp.zeros(()))
+        update = lambda *inputs: self._plain(*inputs, stand_in)
+        self.program, self.results = jax.make_jaxpr(update, return_shape=True)(*example)
+        if not self.searches:
+            map_numbers(self.program.jaxpr, lift)
+        super().__init__(lambda n, *inputs: self(n, *inputs, stand_in), self.numbers, *example)
+        self.fingerprint = (self.fingerprint, jax.tree.structure(example))
+
+    def _plain(self, grad: Any, state: Any, leaves: Any, value: Any, loss: Any) -> Any:
+        return self.optax.update(grad, state, leaves, value=value, grad=grad, value_fn=loss)
+
+    def __call__(
+        self, numbers: Any, grad: Any, state: Any, leaves: Any, value: Any, loss: Any
+    ) -> Any:
+        if self.searches:
+            return self._plain(grad, state, leaves, value, loss)
+        remaining, inputs = iter(numbers), jax.tree.leaves((grad, state, leaves, value))
+        jaxpr = map_numbers(self.program.jaxpr, lambda old: next(remaining).astype(old.dtype))
+        outputs = jax.core.eval_jaxpr(jaxpr, self.program.consts, *inputs)
+        return jax.tree.unflatten(jax.tree.structure(self.results), outputs)
 
 
 class _Optax(Optimizer):
-    transformation: _Transformation
+    update: _Update
+    numbers: list[Any]
 
     def init(self, objective: Objective, params: Params, batch: Batch) -> Any:
-        return self.transformation.optax.init(jax.tree.leaves(params))
+        return self.update.optax.init(jax.tree.leaves(params))
 
     def step(
         self, objective: Objective, params: Params, batch: Batch, state: Any
@@ -64,10 +103,8 @@ class _Optax(Optimizer):
         leaves, structure = jax.tree.flatten(params)
         loss = lambda leaves: objective.loss(jax.tree.unflatten(structure, leaves), batch)
         (value, losses), grad = jax.value_and_grad(loss, has_aux=True)(leaves)
-        updates, state = self.transformation.update(
-            grad, state, leaves, value, lambda p: loss(p)[0]
-        )
-        return jax.tree.unflatten(structure, optax.apply_updates(leaves, updates)), state, losses
+        change, state = self.update(self.numbers, grad, state, leaves, value, lambda p: loss(p)[0])
+        return jax.tree.unflatten(structure, optax.apply_updates(leaves, change)), state, losses
 
 
 def as_optimizer(optimizer: Any, params: Params) -> Optimizer:
@@ -78,4 +115,5 @@ def as_optimizer(optimizer: Any, params: Params) -> Optimizer:
         raise TypeError(
             f"Expected an optimiser such as optax.adam(1e-3) or GaussNewton(), not {optimizer!r}."
         )
-    return _Optax(_Transformation(optimizer, jax.tree.leaves(params)))
+    update = _Update(optimizer, jax.tree.leaves(params))
+    return _Optax(update, update.numbers)

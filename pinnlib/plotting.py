@@ -1,6 +1,6 @@
 """Figures in one style. Each function draws on ``ax``, or on a new figure, and returns the axes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import matplotlib as mpl
@@ -8,9 +8,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, LogNorm
+from matplotlib.ticker import MaxNLocator
 
 from .checks import require_known
 from .solution import Solution
+from .studies import Study
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")
@@ -47,7 +49,7 @@ def panels(columns: int = 1, rows: int = 1, **options: Any) -> Any:
         return figure.subplots(rows, columns, **options)
 
 
-def plain(text: str) -> str:
+def plain(text: Any) -> str:
     """Text that Matplotlib will not read as mathematics."""
     return str(text).replace("$", r"\$")
 
@@ -123,6 +125,54 @@ def plot_points(solution: Solution, *terms: str, ax: Axes | None = None) -> Axes
     elif len(chosen) > 1:
         ax.legend(marks, [plain(term) for term in chosen], loc="upper left", bbox_to_anchor=(1, 1))
     ax.set(xlabel=names[0], ylabel=names[1] if len(names) > 1 else "term")
+    return ax
+
+
+def plot_study(results: Study, setting: str, measure: str, *, ax: Axes | None = None) -> Axes:
+    """A measure against a setting: medians, with bars for the range over seeds.
+
+    A second setting gives one series for each of its values. Diverged runs are crosses at the top.
+    """
+    ax, levels = ax or panels(), results.levels(setting)
+    others = [name for name in results.settings if name != setting]
+    if len(others) > 1:
+        raise ValueError(f"Too many settings to draw, {others}: choose with results.where(...).")
+    series = {v: results.where(**{others[0]: v}) for v in results.levels(*others)} if others else {}
+    numeric = all(isinstance(level, int | float) for level in levels)
+    marks = []
+    for i, part in enumerate(series.values() or [results]):
+        nudge = 0.5 * (i - (len(series) - 1) / 2) / len(series) if series else 0
+        x = np.array(levels, float) if numeric else np.arange(len(levels)) + nudge
+        values = [part.values(measure, **{setting: level}) for level in levels]
+        low, middle, high = (np.array([f(v) for v in values]) for f in (np.min, np.median, np.max))
+        color = COLORS[i % len(COLORS)]
+        marks += ax.plot(x, middle, "o-" if numeric else "o", color=color, markersize=4)
+        ax.vlines(x, low, np.where(np.isfinite(high), high, middle), color=color, linewidth=1)
+        lost = x[np.isinf(high)]
+        top = np.full(len(lost), 0.98 - 0.04 * i)
+        ax.plot(lost, top, "x", color=color, transform=ax.get_xaxis_transform())
+    if not numeric:
+        ax.set_xticks(range(len(levels)), [plain(level) for level in levels])
+    elif min(levels) > 0 and max(levels) > 7 * min(levels):
+        ax.set_xscale("log")
+    else:
+        ax.set_xticks(levels)
+    if series:
+        ax.legend(marks, [plain(value) for value in series], title=plain(others[0]))
+    scale = "log" if (results.values(measure) > 0).all() else "linear"
+    ax.set(xlabel=plain(setting), ylabel=plain(measure), yscale=scale)
+    return ax
+
+
+def plot_spectra(spectra: Mapping[str, np.ndarray], *, ax: Axes | None = None) -> Axes:
+    """Eigenvalues against their rank, leaving out those at the level of rounding error."""
+    ax, lines = ax or panels(), []
+    for values in spectra.values():
+        real = values[values > 1e-15 * values.max()]
+        lines += ax.plot(np.arange(1, len(real) + 1), real, ".-", markersize=4, linewidth=1)
+    ax.legend(lines, [plain(name) for name in spectra])
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    ax.set(xlabel="rank", ylabel="eigenvalue", yscale="log")
     return ax
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 import equinox as eqx
+import jax
 import numpy as np
 from jax import Array
 
@@ -14,6 +15,7 @@ from .arguments import Expression
 from .checks import real_array, require_known
 from .derivatives import Jet
 from .domains import Columns
+from .objective import Batch, Objective
 from .precision import cast, precision
 from .problem import Problem
 from .verdict import Verdict, judge
@@ -54,6 +56,16 @@ class History:
         """The sum of the unweighted losses."""
         return np.sum(list(self.losses.values()), axis=0)
 
+    @property
+    def fluctuation(self) -> float:
+        """How far the loss stands above its best so far, on average, in powers of ten.
+
+        It is the mean of log₁₀(Lₖ / min over j ≤ k of Lⱼ) over the second half of the run: zero
+        for a loss that only falls, and 1 for one that is typically ten times its record.
+        """
+        height = np.log10(np.maximum(self.total, np.finfo(float).tiny))
+        return float((height - np.minimum.accumulate(height))[self.steps // 2 :].mean())
+
     def then(self, later: "History") -> "History":
         """This run, followed by one that went on from it."""
         losses = {n: np.append(self.losses[n][:-1], later.losses[n]) for n in self.losses}
@@ -71,15 +83,30 @@ class Solution:
     ``extrapolate=True``.
 
     Attributes:
-        points: The collocation points of each term at the last step.
+        batch: The points and weights of each term at the last step.
         history: The losses at each step, and why training stopped.
     """
 
     problem: Problem
     model: Model = field(repr=False)
     dtype: str
-    points: dict[str, Columns] = field(repr=False)
+    batch: Batch = field(repr=False)
     history: History
+
+    @property
+    def points(self) -> dict[str, Columns]:
+        """The collocation points of each term at the last step."""
+        return {name: self.batch.points[name] for name in self.problem.terms}
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """The weight of each term at the last step."""
+        return {name: float(self.batch.term_weights[name]) for name in self.problem.terms}
+
+    @property
+    def parameters(self) -> list[np.ndarray]:
+        """The trainable arrays: for an MLP, each layer's weight and then its bias."""
+        return jax.tree.leaves(Objective.split(self.problem, self.model)[1])
 
     @property
     def unknowns(self) -> dict[str, float]:

@@ -1,8 +1,10 @@
 """``train``: a Python loop over compiled chunks of steps."""
 
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
@@ -17,7 +19,7 @@ from .checks import by_term, real_number, whole_number
 from .domains import Points
 from .loop import MAX_CHUNK, Loop, State
 from .objective import Batch, Objective, count_parameters
-from .optimizers import as_optimizer
+from .optimizers import Still, as_optimizer
 from .precision import cast, precision, require_support
 from .problem import Problem
 from .rules import Rule
@@ -26,6 +28,7 @@ from .solution import History, Outcome, Solution
 
 CHUNK_SECONDS = 0.25
 CHECK_EVERY = 50
+_COMPILING = threading.Lock()  # so that the threads of a study share one compilation
 
 
 def train(
@@ -74,8 +77,7 @@ def train(
         np.inf if max_seconds is None else real_number(max_seconds, "max_seconds", positive=True)
     )
     require_support(dtype)
-    # After each small factorisation, BLAS threads would spin on the cores that XLA needs.
-    with precision(dtype), _thread_pools().limit(limits=1, user_api="blas"):
+    with precision(dtype), one_blas_thread():
         loop, state = _start(problem, network, optimizer, points, weights, rules, dtype, seed)
         run = _Run(problem, loop, state, np.dtype(dtype).name, began)
         bar = tqdm(
@@ -91,6 +93,16 @@ def train(
     if solution.history.outcome in ("diverged", "interrupted"):
         warnings.warn(f"{solution.history.message} That state is returned.", stacklevel=2)
     return solution
+
+
+def untrained(problem: Problem, network: Any, **options: Any) -> Solution:
+    """The solution from which :func:`train` would start, given the same options."""
+    return train(problem, network, Still(), steps=0, **options)
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """After each small factorisation, BLAS threads would spin on the cores that XLA needs."""
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 @cache
@@ -170,7 +182,8 @@ class _Run:
         self, steps: int, marks: set[int], limit: float, stop: Any, bar: tqdm
     ) -> tuple[Outcome, str]:
         """Run chunks. Their lengths follow the clock, which never changes the result."""
-        self.loop.run(self.state, np.int32(0))  # compile
+        with _COMPILING:
+            self.loop.run(self.state, np.int32(0))
         self.clock[0], done, pace = time.perf_counter() - self.began, 0, CHUNK_SECONDS
         while done < steps:
             if done in marks:
@@ -236,8 +249,7 @@ class _Run:
         by_term = dict(zip(self.problem.terms, losses[: step + 1].T, strict=True))
         history = History(by_term, seconds[: step + 1], outcome, reason, snapshots)
         model = cast(self.loop.objective.model(state.params), self.dtype)
-        points = {name: cast(state.batch.points[name], np.float64) for name in self.problem.terms}
-        return Solution(self.problem, model, self.dtype, points, history)
+        return Solution(self.problem, model, self.dtype, cast(state.batch, np.float64), history)
 
     def _bad_start(self, term: str) -> str:
         points = self.state.batch.points[term]

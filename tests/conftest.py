@@ -1,11 +1,10 @@
 import jax
 import matplotlib
 import matplotlib.pyplot as plt
-import optax
 import pytest
 from hypothesis import settings
 
-from pinnlib import MLP, train
+import pinnlib
 from pinnlib.precision import precision
 
 matplotlib.use("Agg")
@@ -30,8 +29,8 @@ def untrained():
     """A function that gives a problem's solution before any step."""
 
     def start(problem, network=None, **options):
-        network = network or MLP((5, 4), initializer="lecun_bias")
-        return train(problem, network, optax.sgd(0.0), steps=0, **options)
+        network = network or pinnlib.MLP((5, 4), initializer="lecun_bias")
+        return pinnlib.untrained(problem, network, **options)
 
     return start
 

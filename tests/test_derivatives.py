@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pinnlib import MLP, FourierFeatures
+from pinnlib import MLP, FourierFeatures, ResidualMLP
 from pinnlib.derivatives import COMBINED, Jet, partitions
 from pinnlib.networks import ACTIVATIONS, initialize, push
 from pinnlib.precision import precision
@@ -110,3 +110,18 @@ def test_a_combination_and_its_gradient_in_the_parameters(activation, float64):
 def test_tanh_saturates_without_overflow(float64):
     jet = Jet.of_coordinates(jnp.array([[-1e4, 1e4]]), [(0, 0)]).elementwise(jnp.tanh)
     np.testing.assert_array_equal([jet.value[0], jet[0, 0][0]], [[-1, 1], [0, 0]])
+
+
+def test_residual_layers(float64):
+    network = built(ResidualMLP((4, 4, 4), initializer="lecun_bias"))
+    first, *middle, last = network.layers
+
+    def naive(x):
+        z = jnp.tanh(first.weight @ x + first.bias)
+        for layer in middle:
+            z = z + jnp.tanh(layer.weight @ z + layer.bias)
+        return last.weight @ z + last.bias
+
+    assert_same_derivatives(network, naive, [(), (0, 0, 1)])
+    with pytest.raises(ValueError, match="equal widths"):
+        ResidualMLP((4, 5))

@@ -1,10 +1,11 @@
 import os
 from pathlib import Path
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from pinnlib import gallery
+from pinnlib import MLP, Constrained, gallery
 
 
 @pytest.mark.parametrize("nu", [0.01 / np.pi, 0.1, 1.0])
@@ -32,3 +33,25 @@ def test_relative_error_refuses_to_broadcast():
     assert gallery.relative_error(np.array([3.0, 5.0]), np.array([3.0, 4.0])) == 0.2
     with pytest.raises(ValueError, match="Shapes differ"):
         gallery.relative_error(np.ones((3, 1)), np.ones(3))
+
+
+CLOSED_FORMS = {
+    "poisson": (gallery.poisson(2.5), lambda x: jnp.sin(2.5 * np.pi * x)),
+    "wang": (gallery.wang_poisson(2.5), lambda x: jnp.sin(2.5 * np.pi * x)),
+    "cubic": (gallery.cubic(2), lambda x: 2 * x**3),
+    "heat": (gallery.heat(), lambda t, x: jnp.cos(3 * np.pi * x) * jnp.exp(-0.45 * np.pi**2 * t)),
+    "nonlinear": (gallery.nonlinear(), lambda t, x: jnp.sin(x + t)),
+    "wave": (
+        gallery.wave(),
+        lambda t, x: sum(
+            jnp.sin(k * np.pi * x) * jnp.cos(2 * k * np.pi * t) / k**0.5 for k in (1, 4)
+        ),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CLOSED_FORMS)
+def test_closed_forms_satisfy_every_term_and_equal_the_reference(name, untrained):
+    case, formula = CLOSED_FORMS[name]
+    solution = untrained(case.problem, Constrained(MLP((1,)), u=formula))
+    assert solution.history.total[0] < 1e-16 and case.error(solution) < 1e-12

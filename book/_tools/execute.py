@@ -1,6 +1,7 @@
 """Run chapters and save their outputs: ``python book/_tools/execute.py book/ntk.ipynb``."""
 
 import hashlib
+import re
 import sys
 import time
 from typing import Any
@@ -11,17 +12,26 @@ import nbformat
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
+def solutions(notebook: Any) -> list[str]:
+    """The code in the folded solutions of exercises."""
+    prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+    return re.findall(r"```python\n(.*?)```", prose.partition("## Exercises")[2], re.DOTALL)
+
+
 def code_digest(notebook: Any) -> str:
     """A digest of the code, saved with the outputs so that a test can tell when they are stale."""
     code = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
-    return hashlib.sha256("\0".join(code).encode()).hexdigest()
+    return hashlib.sha256("\0".join(code + solutions(notebook)).encode()).hexdigest()
 
 
 def execute(path: str) -> None:
     notebook = nbformat.read(path, as_version=4)
+    length = len(notebook.cells)
+    notebook.cells += map(nbformat.v4.new_code_cell, solutions(notebook))  # run, but not saved
     nbclient.NotebookClient(
         notebook, timeout=600, record_timing=False, store_widget_state=False, coalesce_streams=True
     ).execute()
+    del notebook.cells[length:]
     for cell in notebook.cells:
         if cell.cell_type == "code":
             # Widgets die with the kernel. Explorers leave their HTML form; progress bars, nothing.

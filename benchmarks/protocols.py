@@ -1,0 +1,22 @@
+"""Run the studies that chapters show as stored, or the named ones. Finished runs are skipped."""
+
+import sys
+import time
+from functools import partial
+
+from pinnlib import gallery, study
+
+from . import ntk_protocols
+
+PROTOCOLS = {protocol.__name__: protocol for protocol in ntk_protocols.PROTOCOLS}
+
+
+def main() -> None:
+    for name in sys.argv[1:] or PROTOCOLS:
+        began = time.perf_counter()
+        PROTOCOLS[name](partial(study, seeds=5, workers=2, file=gallery.RESULTS / f"{name}.jsonl"))
+        print(f"{name}: {time.perf_counter() - began:.0f} s", flush=True)
+
+
+if __name__ == "__main__":
+    main()

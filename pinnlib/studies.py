@@ -1,0 +1,185 @@
+"""Studies: every combination of some settings, over several seeds, as one tidy table."""
+
+import json
+import re
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .checks import require_known, whole_number
+from .solution import Solution
+from .training import one_blas_thread
+
+Row = dict[str, Any]
+Measure = Callable[[Solution], Any]
+
+
+@dataclass(frozen=True)
+class Study:
+    """One row for each run: its settings, ``seed``, ``outcome``, and each measure.
+
+    A diverged run has every measure infinite, so it counts against a median. A notebook shows
+    the study as a table of medians and ranges; ``pandas.DataFrame(study.rows)`` gives the runs.
+    """
+
+    settings: tuple[str, ...]
+    measures: tuple[str, ...]
+    rows: list[Row] = field(repr=False)
+    solutions: list[Solution | None] = field(repr=False)
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Study":
+        """The study that ``study(..., file=path)`` recorded, without its solutions."""
+        rows = [json.loads(line) for line in Path(path).read_text("utf-8").splitlines()]
+        names = list(rows[0])
+        settings, measures = names[: names.index("seed")], names[names.index("outcome") + 1 :]
+        return cls(tuple(settings), tuple(measures), rows, [None] * len(rows))
+
+    def where(self, **settings: Any) -> "Study":
+        """The runs with these settings, or this seed."""
+        require_known(settings, [*self.settings, "seed"], "setting")
+        keep = [i for i, row in enumerate(self.rows) if _matches(row, settings)]
+        if not keep:
+            raise ValueError(f"No run has the settings {settings}.")
+        left = tuple(name for name in self.settings if name not in settings)
+        rows, solutions = [self.rows[i] for i in keep], [self.solutions[i] for i in keep]
+        return Study(left, self.measures, rows, solutions)
+
+    def levels(self, setting: str) -> list[Any]:
+        """The values that a setting takes, in order."""
+        require_known([setting], self.settings, "setting")
+        return list({json.dumps(row[setting]): row[setting] for row in self.rows}.values())
+
+    def values(self, measure: str, **settings: Any) -> np.ndarray:
+        """A measure, for each run with these settings."""
+        require_known([measure], self.measures, "measure")
+        return np.array([row[measure] for row in self.where(**settings).rows], float)
+
+    def median(self, measure: str, **settings: Any) -> float:
+        return float(np.median(self.values(measure, **settings)))
+
+    def summary(self) -> list[Row]:
+        """For each setting: the runs, how many diverged, and (median, least, most) by measure."""
+        table = []
+        for levels in product(*map(self.levels, self.settings)):
+            row = dict(zip(self.settings, levels, strict=True))
+            if runs := [run for run in self.rows if _matches(run, row)]:
+                row |= {
+                    "runs": len(runs),
+                    "diverged": [r["outcome"] for r in runs].count("diverged"),
+                }
+                for name in self.measures:
+                    values = [run[name] for run in runs]
+                    row[name] = (float(np.median(values)), min(values), max(values))
+                table.append(row)
+        return table
+
+    def _repr_markdown_(self) -> str:
+        summary = self.summary()
+        names = [*self.settings, *self.measures] + ["diverged"] * any(
+            r["diverged"] for r in summary
+        )
+        lines = [[_escape(name) for name in names], ["---"] * len(names)]
+        for row in summary:
+            cells = {name: _escape(row[name]) for name in self.settings}
+            cells |= {
+                name: "{} ({} to {})".format(*map(_short, row[name])) for name in self.measures
+            }
+            cells["diverged"] = f"{row['diverged']} of {row['runs']}"
+            lines.append([cells[name] for name in names])
+        return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def study(
+    run: Callable[..., Solution],
+    measures: Mapping[str, Measure],
+    /,
+    *,
+    seeds: int | Iterable[int] = 5,
+    workers: int = 1,
+    file: str | Path | None = None,
+    **settings: Iterable[Any],
+) -> Study:
+    """Call ``run(seed=..., **setting)`` for every seed and every combination of ``settings``.
+
+    ``study(run, {"error": case.error}, depth=[1, 2], rate=[1e-3, 1e-2])`` makes twenty runs.
+    Those that differ only in seeds, learning rates, weights or constants compile once.
+
+    Args:
+        run: Returns a solution, usually from ``train``.
+        measures: Each maps a solution to a number.
+        seeds: The seeds, or how many, counting from zero.
+        workers: Runs at a time. Small networks leave cores idle; use 1 if runs are timed.
+        file: Record each finished run here, as a line of JSON, and skip those already recorded.
+        settings: Lists of numbers, strings, booleans or tuples of them.
+    """
+    if clash := {"seed", "outcome", "runs", "diverged"} & {*settings, *measures} | (
+        settings.keys() & measures.keys()
+    ):
+        raise ValueError(f"The name {clash.pop()!r} is taken; give that column another.")
+    seeds = seeds if isinstance(seeds, Iterable) else range(whole_number(seeds, "seeds"))
+    axes = {name: _levels(name, values) for name, values in (settings | {"seed": seeds}).items()}
+    jobs = [dict(zip(axes, levels, strict=True)) for levels in product(*axes.values())]
+    recorded = Study.load(file).rows if file and Path(file).exists() else []
+    if recorded and list(recorded[0]) != [*axes, "outcome", *measures]:
+        raise ValueError(f"{file} holds another study, with the columns {list(recorded[0])}.")
+
+    def perform(job: Row) -> tuple[Row, Solution | None]:
+        if done := next((row for row in recorded if _matches(row, job)), None):
+            return done, None
+        solution = run(**job)
+        outcome = solution.history.outcome
+        if outcome == "interrupted":
+            raise KeyboardInterrupt
+        found = {
+            n: np.inf if outcome == "diverged" else float(m(solution)) for n, m in measures.items()
+        }
+        return job | {"outcome": outcome} | found, solution
+
+    rows, solutions, pool = [], [], ThreadPoolExecutor(whole_number(workers, "workers"))
+    with warnings.catch_warnings(), one_blas_thread():
+        warnings.filterwarnings("ignore", "Training stopped")
+        try:
+            for row, solution in (map if workers == 1 else pool.map)(perform, jobs):
+                rows.append(row)
+                solutions.append(solution)
+                if file and solution is not None:
+                    with open(file, "a", encoding="utf-8") as record:
+                        record.write(json.dumps(row) + "\n")
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return Study(tuple(settings), tuple(measures), rows, solutions)
+
+
+def _levels(name: str, values: Any) -> list[Any]:
+    if isinstance(values, str) or not isinstance(values, Iterable) or not (values := list(values)):
+        raise ValueError(f"{name} must list at least one value, as in {name}=[1, 2].")
+    values = [value.item() if isinstance(value, np.generic) else value for value in values]
+    try:
+        json.dumps(values)
+    except TypeError as error:
+        raise TypeError(
+            f"{name} must list numbers or names; look objects up inside run."
+        ) from error
+    return values
+
+
+def _matches(row: Row, settings: Row) -> bool:
+    listed = lambda value: json.loads(json.dumps(np.asarray(value, object).tolist()))
+    return all(listed(row[name]) == listed(value) for name, value in settings.items())
+
+
+def _short(number: float) -> str:
+    return f"{number:.3g}" if number == 0 or 0.1 <= abs(number) < 1000 else f"{number:.1e}"
+
+
+def _escape(value: Any) -> str:
+    """Text that Markdown shows as it is."""
+    text = f"{value:.3g}" if isinstance(value, float) else " ".join(str(value).split())
+    return re.sub(r"[\\`*\[\]<>|$&{}~]|\b_|_\b", lambda match: f"&#{ord(match[0])};", text)
