@@ -4,8 +4,11 @@
 """
 
 from .ansatz import Constrained, Scaled
+from .boosting import Boosted, boost
+from .designs import LHS, Grid, Halton, Hammersley, Random, Sobol
 from .domains import Box, Points
 from .gauss_newton import GaussNewton
+from .landscape import loss_slice
 from .lbfgs import LBFGS
 from .networks import MLP, FourierFeatures, ResidualMLP
 from .ntk import Kernel, drift, kernel_traces, tangent_kernel
@@ -13,24 +16,31 @@ from .objective import Batch, Objective
 from .optimizers import Optimizer
 from .problem import Problem, Term
 from .rules import Rule
-from .sampling import RAD, Resample
+from .sampling import RAD, RARD, RARG, Resample
 from .solution import History, Solution
 from .solving import UntrustedSolution, solve
 from .studies import Study, study
 from .training import train, untrained
 from .verdict import Verdict
-from .weighting import GradientNormWeights, NTKWeights
+from .weighting import GradientNormWeights, NTKWeights, ResidualAttention
 
 __all__ = [
     "LBFGS",
+    "LHS",
     "MLP",
     "RAD",
+    "RARD",
+    "RARG",
     "Batch",
+    "Boosted",
     "Box",
     "Constrained",
     "FourierFeatures",
     "GaussNewton",
     "GradientNormWeights",
+    "Grid",
+    "Halton",
+    "Hammersley",
     "History",
     "Kernel",
     "NTKWeights",
@@ -38,17 +48,22 @@ __all__ = [
     "Optimizer",
     "Points",
     "Problem",
+    "Random",
     "Resample",
+    "ResidualAttention",
     "ResidualMLP",
     "Rule",
     "Scaled",
+    "Sobol",
     "Solution",
     "Study",
     "Term",
     "UntrustedSolution",
     "Verdict",
+    "boost",
     "drift",
     "kernel_traces",
+    "loss_slice",
     "solve",
     "study",
     "tangent_kernel",

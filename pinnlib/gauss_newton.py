@@ -10,7 +10,7 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from .checks import real_number, whole_number
-from .objective import Batch, Objective, Params, count_parameters, mean_squares, require_room
+from .objective import Batch, Objective, Params, count_parameters, require_room
 from .optimizers import Optimizer
 
 MAX_TRIALS = 10  # enough to raise the damping from rounding level to above one
@@ -108,7 +108,7 @@ class GaussNewton(Optimizer):
             jnp.where(good, 0, state.failures + 1),
             None if self.memory is None else gram,
         )
-        return unravel(flat + step), state, mean_squares(residuals)
+        return unravel(flat + step), state, batch.mean_squares(residuals)
 
     def _best_step(
         self,

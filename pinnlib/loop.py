@@ -13,8 +13,6 @@ from .optimizers import Optimizer
 from .rules import Rule
 
 MAX_CHUNK = 1000
-# Lets a CPU use AVX-512 if it has it. Other devices ignore it.
-WIDE_VECTORS: dict[str, Any] = {"compiler_options": {"xla_cpu_prefer_vector_width": 512}}
 
 
 class State(NamedTuple):
@@ -35,7 +33,8 @@ class Loop(eqx.Module):
     optimizer: Optimizer
     rules: tuple[Rule, ...]
 
-    @eqx.filter_jit(**WIDE_VECTORS)
+    # Do not ask for xla_cpu_prefer_vector_width=512: with it, JAX 0.10 computes arctan wrongly.
+    @eqx.filter_jit
     def run(self, state: State, steps: Any) -> tuple[State, Array, Array]:
         """Take up to ``steps`` steps, stopping early at a loss that is not finite.
 

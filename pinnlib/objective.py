@@ -2,6 +2,7 @@
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import Any, Self
 
 import equinox as eqx
@@ -31,11 +32,13 @@ class Batch(eqx.Module):
     """The points and weights of each term: state of the loop, never differentiated.
 
     The loss is Σ over terms of ``term_weight`` · mean over points of (``point_weight`` · |r|²).
+    Only points whose ``mask`` is true count; the others hold room for refinement.
     """
 
     points: dict[str, Columns]
     point_weights: dict[str, Any]
     term_weights: dict[str, Any]
+    masks: dict[str, Any]
 
     def replace(self, **changes: Any) -> "Batch":
         """A copy with some terms changed: ``batch.replace(term_weights={"pde": 2.0})``."""
@@ -43,7 +46,24 @@ class Batch(eqx.Module):
 
     def weights(self, term: str) -> Array:
         """The factor on each point's squared residual in the loss, shape (N,)."""
-        return self.term_weights[term] * self.point_weights[term] / len(self.point_weights[term])
+        return self.term_weights[term] * self.point_weights[term] * self.shares(term)
+
+    def shares(self, term: str) -> Array:
+        """Each point's share in a mean over the term, shape (N,)."""
+        return self.masks[term] / self.masks[term].sum(dtype=self.point_weights[term].dtype)
+
+    def mean_squares(self, residuals: Mapping[str, Array]) -> Array:
+        """Each term's unweighted loss."""
+        return jnp.stack([jnp.sum(self.shares(name) * r**2) for name, r in residuals.items()])
+
+    def trimmed(self) -> "Batch":
+        """The batch without its masked points."""
+        keep = lambda parts: {
+            n: jax.tree.map(itemgetter(m), parts[n]) for n, m in self.masks.items()
+        }
+        return Batch(
+            keep(self.points), keep(self.point_weights), self.term_weights, keep(self.masks)
+        )
 
 
 class Objective(eqx.Module):
@@ -78,7 +98,7 @@ class Objective(eqx.Module):
         """The weighted loss, and each term's unweighted mean square, shape (terms,)."""
         residuals = self.residuals(params, batch.points)
         total = sum(jnp.sum(batch.weights(name) * r**2) for name, r in residuals.items())
-        return jnp.asarray(total), mean_squares(residuals)
+        return jnp.asarray(total), batch.mean_squares(residuals)
 
     def jacobians(self, params: Params, points: Table) -> tuple[dict[str, Array], dict[str, Array]]:
         """The residuals, and the gradient of each, shape (parameters, components, N).
@@ -184,11 +204,6 @@ class Objective(eqx.Module):
             name: jax.vmap(gradient, in_axes=(None, 0), out_axes=2)(name, table)
             for name, table in group.items()
         }
-
-
-def mean_squares(residuals: Mapping[str, Array]) -> Array:
-    """Each term's |r|², averaged over its points."""
-    return jnp.stack([jnp.sum(r**2) / r.shape[1] for r in residuals.values()])
 
 
 def count_parameters(params: Params) -> int:

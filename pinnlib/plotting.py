@@ -103,9 +103,18 @@ def plot_error(
 
 
 def plot_losses(solution: Solution, *, ax: Axes | None = None) -> Axes:
-    """Each term's unweighted loss against the step."""
-    ax, losses = ax or panels(), solution.history.losses
-    lines = [ax.semilogy(values, linewidth=1)[0] for values in losses.values()]
+    """Each term's unweighted loss against the step.
+
+    A long run is cut into 400 stretches: the line is the median in each, and the band its range.
+    """
+    ax, losses, lines = ax or panels(), solution.history.losses, []
+    for values in losses.values():
+        stretches = np.array_split(values, min(400, len(values)))
+        steps = np.cumsum([0, *map(len, stretches[:-1])])
+        low, middle, high = np.transpose([np.percentile(s, [0, 50, 100]) for s in stretches])
+        lines += ax.semilogy(steps, middle, linewidth=1)
+        ax.fill_between(steps, low, high, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
+    ax.locator_params(axis="x", nbins=4)
     ax.legend(lines, [plain(name) for name in losses], ncols=2)
     ax.set(xlabel="step", ylabel="mean squared residual")
     return ax
@@ -155,8 +164,9 @@ def plot_study(results: Study, setting: str, measure: str, *, ax: Axes | None = 
         ax.set_xticks(range(len(levels)), [plain(level) for level in levels])
     elif min(levels) > 0 and max(levels) > 7 * min(levels):
         ax.set_xscale("log")
-    else:
-        ax.set_xticks(levels)
+    if numeric and len(levels) <= 6:
+        ax.set_xticks(levels, [f"{level:g}" for level in levels])
+        ax.set_xticks([], minor=True)
     if series:
         ax.legend(marks, [plain(value) for value in series], title=plain(others[0]))
     scale = "log" if (results.values(measure) > 0).all() else "linear"

@@ -1,49 +1,17 @@
-"""Collocation points: the first draw, and the rules that redraw them."""
+"""Rules that redraw or refine the collocation points."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpy.random import Generator
 
 from .checks import real_number, require_known, whole_number
-from .domains import Columns, Points, Region
+from .domains import Columns, Region
 from .objective import Batch, Objective, Params
-from .problem import Problem, require_within
 from .rules import POINTS, Rule
-
-
-def default_count(region: Region) -> int:
-    """The number of points for a term that was given none."""
-    dimension = len(region.free)
-    if dimension == len(region.names):
-        return {1: 256, 2: 2048}.get(dimension, 4096)
-    return {0: 1, 1: 80}.get(dimension, 512)
-
-
-def draw_points(
-    problem: Problem, points: Mapping[str, int | Points], rng: Generator
-) -> dict[str, Columns]:
-    """Each term's points: those given, or so many drawn uniformly from its place."""
-    drawn = {}
-    for name, term in problem.terms.items():
-        place, choice, label = term.place, points.get(name), f"points[{name!r}]"
-        if isinstance(place, Points):
-            if choice is not None:
-                raise ValueError(f"Term {name!r} has its own Points, so {label} does not apply.")
-            drawn[name] = place.columns
-            continue
-        assert isinstance(place, Region)
-        if isinstance(choice, Points):
-            require_within(choice, place, label)
-            drawn[name] = {c: choice.columns[c] for c in place.names}
-        else:
-            count = default_count(place) if choice is None else whole_number(choice, label)
-            drawn[name] = place.from_unit(rng.random((len(place.names), count)))
-    return drawn
 
 
 class _Sampler(Rule):
@@ -135,16 +103,94 @@ class RAD(_Sampler):
     def update(
         self, objective: Objective, params: Params, batch: Batch, state: Any, key: Array
     ) -> tuple[Batch, Any]:
-        points = {}
-        for i, (name, region) in enumerate(self.regions(objective, edges=False).items()):
-            count = len(batch.point_weights[name])
-            unit = self.uniform(
-                jax.random.fold_in(key, i), len(region.names) + 1, self.pool * count
-            )
-            pool = region.from_unit(unit[1:])
-            density = self.density(objective.residuals(params, {name: pool})[name])
-            # The first to finish an exponential race are a draw without replacement.
-            speed = (density / -jnp.log(unit[0])).astype(jnp.float32)
-            chosen = jax.lax.top_k(speed, count)[1]
-            points[name] = {coordinate: column[chosen] for coordinate, column in pool.items()}
+        counts = {name: len(batch.masks[name]) for name in self.regions(objective, edges=False)}
+        points = {
+            name: self.draw(objective, params, name, jax.random.fold_in(key, i), count, count)
+            for i, (name, count) in enumerate(counts.items())
+        }
         return batch.replace(points=points), state
+
+    def draw(
+        self, objective: Objective, params: Params, term: str, key: Array, count: int, size: int
+    ) -> Columns:
+        """``count`` points for a term of ``size`` points, from a fresh pool."""
+        region = self.regions(objective, edges=False)[term]
+        unit = self.uniform(key, len(region.names) + 1, self.pool * size)
+        pool = region.from_unit(unit[1:])
+        scores = self.scores(objective.residuals(params, {term: pool})[term], unit[0])
+        chosen = jax.lax.top_k(scores.astype(jnp.float32), count)[1]
+        return {coordinate: column[chosen] for coordinate, column in pool.items()}
+
+    def scores(self, residuals: Array, chance: Array) -> Array:
+        """The first to finish an exponential race are a draw without replacement."""
+        return self.density(residuals) / -jnp.log(chance)
+
+
+class RARD(RAD):
+    """Residual-based adaptive refinement with distribution, RAR-D (Wu et al., 2023).
+
+    Every ``period`` steps, add ``add`` points drawn from :class:`RAD`'s density and keep the old
+    ones, until ``rounds`` have been added. Room for all of them is held from the start, so nothing
+    recompiles, and every step costs as much as the last.
+    """
+
+    add: int
+    rounds: int
+
+    def __init__(
+        self,
+        k: float = 2.0,
+        c: float = 0.0,
+        period: int = 2000,
+        pool: int = 20,
+        terms: Sequence[str] | None = None,
+        *,
+        add: int = 100,
+        rounds: int = 10,
+    ) -> None:
+        super().__init__(k, c, period, pool, terms)
+        self.add, self.rounds = whole_number(add, "add"), whole_number(rounds, "rounds")
+
+    def init(self, objective: Objective, params: Params, batch: Batch) -> tuple[Batch, Any]:
+        names, room = self.regions(objective, edges=False), (0, self.add * self.rounds)
+        # The room is filled with real points, since a masked NaN would still spoil a gradient.
+        grow = lambda parts: {
+            n: jax.tree.map(lambda a: np.pad(a, room, "wrap"), parts[n]) for n in names
+        }
+        masks = {name: np.pad(batch.masks[name], room) for name in names}
+        grown = batch.replace(
+            points=grow(batch.points), point_weights=grow(batch.point_weights), masks=masks
+        )
+        return grown, None
+
+    def update(
+        self, objective: Objective, params: Params, batch: Batch, state: Any, key: Array
+    ) -> tuple[Batch, Any]:
+        points, masks = {}, {}
+        for i, name in enumerate(self.regions(objective, edges=False)):
+            mask, old = batch.masks[name], batch.points[name]
+            new = self.draw(
+                objective, params, name, jax.random.fold_in(key, i), self.add, len(mask)
+            )
+            slots = mask.sum() + jnp.arange(self.add)  # past the end when full, and then dropped
+            points[name] = {c: old[c].at[slots].set(new[c], mode="drop") for c in old}
+            masks[name] = mask.at[slots].set(True, mode="drop")
+        return batch.replace(points=points, masks=masks), state
+
+
+class RARG(RARD):
+    """Greedy refinement, RAR-G: as :class:`RARD`, but add the pool's largest residuals."""
+
+    def __init__(
+        self,
+        period: int = 2000,
+        pool: int = 20,
+        terms: Sequence[str] | None = None,
+        *,
+        add: int = 100,
+        rounds: int = 10,
+    ) -> None:
+        super().__init__(1.0, 0.0, period, pool, terms, add=add, rounds=rounds)
+
+    def scores(self, residuals: Array, chance: Array) -> Array:
+        return self.density(residuals)

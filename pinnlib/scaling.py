@@ -9,10 +9,10 @@ import numpy as np
 from jax import Array
 
 from .arguments import Derivative, Expression
+from .designs import draw_points
 from .domains import Columns, Region
 from .precision import cast
 from .problem import Problem
-from .sampling import draw_points
 
 SAMPLE_SIZE = 8192
 

@@ -133,6 +133,12 @@ class Solution:
         values = self._apply(expression, coordinates, extrapolate)
         return tuple(values) if expression.formula.is_tuple else values[0]
 
+    def require_layout(self, problem: Problem) -> None:
+        """Refuse a problem to which this solution's model does not apply."""
+        layout = lambda p: (p.domain.names, p.domain.periodic, list(p.fields.items()))
+        if layout(problem) != layout(self.problem):
+            raise ValueError("To go on from a solution, coordinates and fields must be the same.")
+
     def _apply(
         self, expression: Expression | None, coordinates: Mapping[str, Any], extrapolate: bool
     ) -> np.ndarray:

@@ -16,14 +16,13 @@ from tqdm.auto import tqdm
 
 from .ansatz import Model, build
 from .checks import by_term, real_number, whole_number
-from .domains import Points
+from .designs import Choice, draw_points
 from .loop import MAX_CHUNK, Loop, State
 from .objective import Batch, Objective, count_parameters
 from .optimizers import Still, as_optimizer
 from .precision import cast, precision, require_support
 from .problem import Problem
 from .rules import Rule
-from .sampling import draw_points
 from .solution import History, Outcome, Solution
 
 CHUNK_SECONDS = 0.25
@@ -37,7 +36,7 @@ def train(
     optimizer: Any,
     *,
     steps: int,
-    points: Mapping[str, int | Points] | None = None,
+    points: Mapping[str, Choice] | None = None,
     weights: Mapping[str, float] | None = None,
     rules: Sequence[Rule] = (),
     dtype: Any = "float64",
@@ -57,7 +56,8 @@ def train(
             inputs, scaled to [-1, 1], to its fields; or a :class:`Solution` to go on from.
         optimizer: Any Optax transformation, or an :class:`Optimizer` such as :class:`GaussNewton`.
         steps: The number of steps.
-        points: By term, a number of uniform random points, or the :class:`Points` themselves.
+        points: By term, a number of uniform random points, a design such as ``Sobol(1024)``,
+            or the :class:`Points` themselves.
             The default is 256, 2,048 or 4,096 inside a domain of one, two or more coordinates,
             and 1, 80 or 512 on a boundary of zero, one or more.
         weights: By term. The default is 1, or 1/noise² for a term that states its noise.
@@ -116,7 +116,7 @@ def _start(
     problem: Problem,
     network: Any,
     optimizer: Any,
-    points: Mapping[str, int | Points] | None,
+    points: Mapping[str, Choice] | None,
     weights: Mapping[str, float] | None,
     rules: Sequence[Rule],
     dtype: Any,
@@ -133,7 +133,8 @@ def _start(
         raise ValueError("The network has no parameters: keep its arrays in an equinox.Module.")
     drawn = draw_points(problem, by_term(points, problem.terms, "points"), for_points)
     ones = {name: np.ones(len(table[problem.domain.names[0]])) for name, table in drawn.items()}
-    batch = cast(Batch(drawn, ones, _term_weights(problem, weights)), dtype)
+    masks = {name: weights.astype(bool) for name, weights in ones.items()}
+    batch = cast(Batch(drawn, ones, _term_weights(problem, weights), masks), dtype)
     if not isinstance(rules, Sequence) or not all(isinstance(rule, Rule) for rule in rules):
         raise TypeError(f"rules must be a list of rules, as in [RAD()], not {rules!r}.")
     rules, states = tuple(sorted(rules, key=lambda rule: rule.stage)), []
@@ -149,9 +150,7 @@ def _start(
 
 
 def _resume(problem: Problem, earlier: Solution) -> Model:
-    layout = lambda p: (p.domain.names, p.domain.periodic, list(p.fields.items()))
-    if layout(problem) != layout(earlier.problem):
-        raise ValueError("To go on from a solution, the coordinates and fields must be the same.")
+    earlier.require_layout(problem)
     guesses = {name: earlier.unknowns.get(name, guess) for name, guess in problem.unknowns.items()}
     return Model.start(earlier.model.ansatz, guesses, problem)
 
@@ -249,7 +248,13 @@ class _Run:
         by_term = dict(zip(self.problem.terms, losses[: step + 1].T, strict=True))
         history = History(by_term, seconds[: step + 1], outcome, reason, snapshots)
         model = cast(self.loop.objective.model(state.params), self.dtype)
-        return Solution(self.problem, model, self.dtype, cast(state.batch, np.float64), history)
+        return Solution(
+            self.problem,
+            model,
+            self.dtype,
+            cast(jax.device_get(state.batch), np.float64).trimmed(),
+            history,
+        )
 
     def _bad_start(self, term: str) -> str:
         points = self.state.batch.points[term]

@@ -1,6 +1,6 @@
-"""Rules that balance the terms of the loss against each other."""
+"""Rules that weight the terms of the loss, or its points."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -11,7 +11,7 @@ from jax import Array
 
 from .checks import real_number, whole_number
 from .objective import Batch, Objective, Params
-from .rules import Rule
+from .rules import POINT_WEIGHTS, Rule
 
 
 class _Balance(Rule):
@@ -21,9 +21,7 @@ class _Balance(Rule):
     smoothing: Any
 
     def __init__(self, period: int = 100, smoothing: float = 0.0) -> None:
-        if not 0 <= real_number(smoothing, "smoothing") < 1:
-            raise ValueError(f"smoothing must be at least 0 and under 1, not {smoothing}.")
-        self.period, self.smoothing = whole_number(period, "period"), np.array(smoothing, float)
+        self.period, self.smoothing = whole_number(period, "period"), _share(smoothing, "smoothing")
 
     def sizes(self, objective: Objective, params: Params, batch: Batch) -> dict[str, Array]:
         raise NotImplementedError
@@ -56,7 +54,7 @@ class NTKWeights(_Balance):
 
     def sizes(self, objective: Objective, params: Params, batch: Batch) -> dict[str, Array]:
         diagonals = objective.kernel_diagonals(params, batch.points)
-        return {name: jnp.mean(batch.point_weights[name] * d) for name, d in diagonals.items()}
+        return {name: _mean(batch, name, diagonal) for name, diagonal in diagonals.items()}
 
 
 class GradientNormWeights(_Balance):
@@ -72,6 +70,46 @@ class GradientNormWeights(_Balance):
     def sizes(self, objective: Objective, params: Params, batch: Batch) -> dict[str, Array]:
         def loss(params: Params, name: str) -> Array:
             residuals = objective.residuals(params, {name: batch.points[name]})[name]
-            return jnp.mean(batch.point_weights[name] * jnp.sum(residuals**2, axis=0))
+            return _mean(batch, name, residuals**2)
 
         return {name: optax.tree.norm(jax.grad(loss)(params, name)) for name in batch.points}
+
+
+class ResidualAttention(Rule):
+    """A weight for each point that grows while its residual stays large.
+
+    Every ``period`` steps, a ← memory · a + (1 - memory) |r| / max |r|, from a = 1, and the point's
+    weight is a² / mean(a²). This is residual-based attention (Anagnostopoulos et al., 2023), with
+    the weights of each term brought back to a mean of one. It suits points that stay fixed.
+    """
+
+    period: int
+    memory: Any
+    stage: ClassVar[int] = POINT_WEIGHTS
+
+    def __init__(self, period: int = 10, memory: float = 0.99) -> None:
+        self.period, self.memory = whole_number(period, "period"), _share(memory, "memory")
+
+    def init(self, objective: Objective, params: Params, batch: Batch) -> tuple[Batch, Any]:
+        return batch, jax.tree.map(np.ones_like, batch.point_weights)
+
+    def update(
+        self, objective: Objective, params: Params, batch: Batch, state: Any, key: Array
+    ) -> tuple[Batch, Any]:
+        attention, weights = {}, {}
+        for name, residuals in objective.residuals(params, batch.points).items():
+            size = batch.masks[name] * jnp.linalg.norm(residuals, axis=0)
+            relative = jnp.where(size.max() > 0, size / size.max(), 1)
+            attention[name] = a = self.memory * state[name] + (1 - self.memory) * relative
+            weights[name] = a**2 / jnp.sum(batch.shares(name) * a**2)
+        return batch.replace(point_weights=weights), attention
+
+
+def _mean(batch: Batch, name: str, values: Array) -> Array:
+    return jnp.sum(batch.shares(name) * batch.point_weights[name] * values)
+
+
+def _share(value: float, what: str) -> np.ndarray:
+    if not 0 <= real_number(value, what) < 1:
+        raise ValueError(f"{what} must be at least 0 and under 1, not {value}.")
+    return np.array(value, float)

@@ -113,6 +113,16 @@ def test_an_outer_table_serves_both_precisions_in_full():
         assert abs(solution(x=0.5)["u"] - 0.2) < tolerance
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_elementary_functions_are_right_inside_the_compiled_loop(dtype, untrained):
+    x, names = np.linspace(0.01, 0.99, 333), ["arctan", "arcsin", "tan", "exp", "log", "sinh"]
+    term = lambda f: Term(
+        Points(x=x, y=getattr(np, f)(x)), lambda u, x, y: u + getattr(jnp, f)(x) - y - 1
+    )
+    problem = Problem(LINE, ["u"], {name: term(name) for name in names})
+    assert untrained(problem, CONSTANT, dtype=dtype).history.total[0] < 1e-12
+
+
 def test_going_on_from_a_solution():
     half = train(CASE.problem, NET, optax.sgd(1e-3), steps=10)
     rest = train(CASE.problem, half, optax.sgd(1e-3), steps=10)

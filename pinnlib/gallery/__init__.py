@@ -4,9 +4,23 @@ from pathlib import Path
 
 from ..checks import require_known
 from ..studies import Study
+from .boosting_problems import (
+    boundary_layer,
+    interior_layer,
+    reaction_diffusion,
+    singular_perturbation,
+)
 from .case import Case, relative_error
-from .classics import burgers, cole_hopf, poisson
+from .classics import burgers, cole_hopf, hot_edge, poisson
 from .ntk_problems import cubic, heat, nonlinear, wang_network, wang_poisson, wave
+from .sampling_problems import (
+    KDV_COEFFICIENTS,
+    allen_cahn,
+    diffusion,
+    kdv,
+    reaction_rate,
+    true_rate,
+)
 
 RESULTS = Path(__file__).with_name("results")
 
@@ -18,15 +32,26 @@ def stored(name: str) -> Study:
 
 
 __all__ = [
+    "KDV_COEFFICIENTS",
     "Case",
+    "allen_cahn",
+    "boundary_layer",
     "burgers",
     "cole_hopf",
     "cubic",
+    "diffusion",
     "heat",
+    "hot_edge",
+    "interior_layer",
+    "kdv",
     "nonlinear",
     "poisson",
+    "reaction_diffusion",
+    "reaction_rate",
     "relative_error",
+    "singular_perturbation",
     "stored",
+    "true_rate",
     "wang_network",
     "wang_poisson",
     "wave",

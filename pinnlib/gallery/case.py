@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -24,17 +25,27 @@ class Case:
 
     Attributes:
         reference: Maps broadcastable coordinates to the field u, with NumPy and SciPy alone.
-        resolution: The number of test points along each coordinate.
+        resolution: For each coordinate, a number of evenly spaced test points, or their positions.
     """
 
     problem: Problem
     reference: Callable[..., np.ndarray]
-    resolution: Mapping[str, int]
+    resolution: Mapping[str, Any]
+
+    @property
+    def nodes(self) -> tuple[Columns, np.ndarray]:
+        """The test points, and the share of the domain that each stands for."""
+        bounds = self.problem.domain.bounds
+        spread = lambda n, given: given if np.ndim(given) else np.linspace(*bounds[n], given)
+        axes = [spread(name, self.resolution[name]) for name in bounds]
+        mesh = lambda parts: [part.ravel() for part in np.meshgrid(*parts, indexing="ij")]
+        shares = np.prod(mesh([np.gradient(axis) for axis in axes]), axis=0)
+        return dict(zip(bounds, mesh(axes), strict=True)), shares
 
     @cached_property
     def grid(self) -> Columns:
-        """The evenly spaced test points."""
-        return self.problem.domain.grid(**self.resolution).columns
+        """The test points."""
+        return self.nodes[0]
 
     @cached_property
     def exact(self) -> np.ndarray:
@@ -42,5 +53,10 @@ class Case:
         return self.reference(**self.grid)
 
     def error(self, solution: Solution) -> float:
-        """A solution's relative L2 error at the test points."""
-        return relative_error(solution(**self.grid)["u"], self.exact)
+        """The relative L2 error of u. Where test points crowd into a layer, each counts less."""
+        root = np.sqrt(self.nodes[1])
+        return relative_error(root * solution(**self.grid)["u"], root * self.exact)
+
+    def max_error(self, solution: Solution) -> float:
+        """The largest absolute error of u at the test points."""
+        return float(np.abs(solution(**self.grid)["u"] - self.exact).max())

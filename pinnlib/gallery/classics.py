@@ -54,3 +54,28 @@ def cole_hopf(t: Any, x: Any, nu: float) -> np.ndarray:
 
     pieces = [np.array_split(a.ravel(), 1 + a.size // 4096) for a in (t, x)]
     return np.concatenate(list(map(block, *pieces))).reshape(t.shape)
+
+
+def hot_edge() -> Case:
+    """Laplace's equation on the unit square, with u = 1 on y = 1 and 0 on the other sides.
+
+    The test points are the 29 × 29 inner nodes of a 31 × 31 grid. The reference sums the series
+    Σ over odd n of 4 sin(nπx) sinh(nπy) / (nπ sinh nπ), whose slowest part has a closed form.
+    """
+    square, cold = Box(x=(0, 1), y=(0, 1)), lambda u: u
+    terms = {
+        "pde": Term(square, lambda u_xx, u_yy: u_xx + u_yy),
+        "top": Term(square.at(y=1), lambda u: u - 1),
+        "bottom": Term(square.at(y=0), cold),
+        "left": Term(square.at(x=0), cold),
+        "right": Term(square.at(x=1), cold),
+    }
+
+    def reference(x: Any, y: Any) -> np.ndarray:
+        # 1/sinh nπ is a geometric series, and each of its terms sums over n to an arctangent.
+        x, y = np.asarray(x), np.asarray(y)
+        strip = lambda depth: 2 / np.pi * np.arctan2(np.sin(np.pi * x), np.sinh(np.pi * depth))
+        return np.sum([strip(2 * m + 1 - y) - strip(2 * m + 1 + y) for m in range(7)], axis=0)
+
+    inner = np.linspace(0, 1, 31)[1:-1]
+    return Case(Problem(square, ["u"], terms), reference, {"x": inner, "y": inner})

@@ -1,0 +1,112 @@
+"""Gradient boosting: a sum of networks, each trained to correct those before it."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from numpy.random import Generator
+
+from .ansatz import Ansatz, build
+from .checks import real_number
+from .derivatives import Jet
+from .networks import Frozen
+from .objective import Objective
+from .precision import cast, precision
+from .problem import Problem
+from .solution import Solution
+from .training import train, untrained
+
+
+class Boosted(Ansatz):
+    """The network f + ρh, where f is an ``earlier`` solution, frozen, and h is a new ``network``.
+
+    If f obeys hard constraints, h must be constrained to zero where they apply.
+    """
+
+    earlier: Solution
+    network: Any
+    rho: float = 1.0
+
+    def init(self, rng: Generator, problem: Problem) -> Ansatz:
+        self.earlier.require_layout(problem)
+        rho = np.array(real_number(self.rho, "rho"))
+        return _Sum(
+            Frozen(self.earlier.model.ansatz), Frozen(rho), build(self.network, rng, problem)
+        )
+
+
+class _Sum(Ansatz):
+    # Frozen leaves are not among the parameters, so no gradient is ever taken through them.
+    earlier: Frozen
+    rho: Frozen
+    latest: Ansatz
+
+    def push(self, jet: Jet) -> Jet:
+        correction = self.latest.push(jet).linear(lambda h: self.rho.value * h)
+        return self.earlier.value.push(jet) + correction
+
+
+def boost(
+    problem: Problem,
+    stages: Sequence[Any],
+    optimizer: Any,
+    *,
+    rho: float | Literal["residual"] = 0.5,
+    seed: int = 0,
+    **options: Any,
+) -> Solution:
+    """Train f_m = f_(m-1) + ρ_m h_m, stage by stage, after Fang, Wang and Perdikaris (2023).
+
+    Each stage minimises the ordinary loss of the sum, on new points. Unknowns stay trainable. The
+    history covers all stages, and its ``snapshots`` include the sum at the end of each.
+
+    Args:
+        stages: The networks h_0, h_1, ...
+        optimizer: As in :func:`train`; it starts afresh in each stage.
+        rho: A decay, so that ρ_m = rhoᵐ. Or "residual": choose ρ_m so that the untrained stage
+            changes the weighted residuals by as much as is left of them, in the spirit of Wang
+            and Lai (2023).
+        options: Passed to :func:`train` for each stage, so ``steps`` counts one stage's.
+    """
+    if not isinstance(stages, Sequence) or not stages:
+        raise ValueError("stages must list at least one network, as in [MLP(), MLP()].")
+    decay = (
+        None if rho == "residual" else real_number(rho, "rho, unless 'residual',", positive=True)
+    )
+    whole = _with_end_kept(train(problem, stages[0], optimizer, seed=seed, **options))
+    for m, network in enumerate(stages[1:], start=1):
+        if whole.history.outcome in ("diverged", "interrupted"):
+            break
+        stage_seed = int(np.random.default_rng([seed, m]).integers(2**31))
+        resumed = problem.replace(unknowns=whole.unknowns) if problem.unknowns else problem
+        step = decay**m if decay else matching_rho(whole, network, stage_seed)
+        stage = train(resumed, Boosted(whole, network, step), optimizer, seed=stage_seed, **options)
+        history = whole.history.then(_with_end_kept(stage).history)
+        whole = dataclasses.replace(stage, problem=problem, history=history)
+    return whole
+
+
+def matching_rho(solution: Solution, network: Any, seed: int = 0) -> float:
+    """The ρ at which a new stage, as ``seed`` starts it, moves the residuals by their size."""
+    problem, batch, small = solution.problem, solution.batch, 1e-8
+
+    def weighted(rho: float) -> np.ndarray:
+        ansatz = untrained(problem, Boosted(solution, network, rho), seed=seed).model.ansatz
+        model = dataclasses.replace(solution.model, ansatz=ansatz)
+        with precision("float64"):
+            parts = cast(Objective.split(problem, model), np.float64)
+            found = eqx.filter_jit(Objective.residuals)(*parts, batch.points)
+            return np.hstack([(jnp.sqrt(batch.weights(n)) * r).ravel() for n, r in found.items()])
+
+    left = weighted(0.0)
+    change = np.linalg.norm(weighted(small) - left) / small
+    return float(np.linalg.norm(left) / change) if change else 1.0
+
+
+def _with_end_kept(solution: Solution) -> Solution:
+    snapshots = solution.history.snapshots | {solution.history.steps: solution}
+    history = dataclasses.replace(solution.history, snapshots=snapshots)
+    return dataclasses.replace(solution, history=history)

@@ -1,0 +1,109 @@
+"""The problems of Wu, Zhu, Tan, Kartha and Lu (2023), besides Burgers and the wave equation."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from scipy.fft import dst, idst
+from scipy.integrate import solve_bvp
+
+from ..domains import Box, Points
+from ..problem import Problem, Term
+from .case import Case
+from .solvers import etdrk4, interpolated, periodic_solution
+
+STRIP = Box(t=(0, 1), x=(-1, 1))
+
+
+def diffusion() -> Case:
+    """u_t = u_xx + (π² - 1) e⁻ᵗ sin πx on [0, 1] × [-1, 1], solved by e⁻ᵗ sin πx."""
+    pde = lambda u_t, u_xx, t, x: u_t - u_xx - (jnp.pi**2 - 1) * jnp.exp(-t) * jnp.sin(jnp.pi * x)
+    problem = _on_strip(pde, lambda x: jnp.sin(jnp.pi * x), 0)
+    reference = lambda t, x: np.exp(-np.asarray(t)) * np.sin(np.pi * np.asarray(x))
+    return Case(problem, reference, {"t": 101, "x": 201})
+
+
+def allen_cahn(modes: int = 2000, steps: int = 1200) -> Case:
+    """u_t = 0.001 u_xx + 5(u - u³) on [0, 1] × [-1, 1], from x² cos πx, with u = -1 at the ends.
+
+    The reference expands u + 1 in ``modes`` sines, and takes ``steps`` steps, a multiple of 400.
+    """
+    pde = lambda u, u_t, u_xx: u_t - 1e-3 * u_xx - 5 * (u - u**3)
+    x = np.linspace(-1, 1, modes + 1)
+    decay = -1e-3 * (np.pi / 2 * np.arange(1, modes)) ** 2
+
+    def reaction(v: np.ndarray) -> np.ndarray:
+        u = idst(v, 1) - 1
+        return dst(5 * (u - u * u * u), 1)
+
+    start = dst((x**2 * np.cos(np.pi * x) + 1)[1:-1], 1)
+    u = np.pad(idst(etdrk4(decay, reaction, start, 1, steps, 400), 1), ((0, 0), (1, 1))) - 1
+    problem = _on_strip(pde, lambda x: x**2 * jnp.cos(jnp.pi * x), -1)
+    return Case(problem, interpolated(x, u), {"t": 101, "x": 201})
+
+
+def true_rate(x: Any) -> np.ndarray:
+    """The k(x) that :func:`reaction_rate` hides: a bump on a constant."""
+    return 0.1 + np.exp(-((np.asarray(x) - 0.5) ** 2) / (2 * 0.15**2))
+
+
+def reaction_rate(readings: int = 8, noise: float = 0.0, seed: int = 0) -> Case:
+    """Find k(x) in 0.01 u'' - k u = sin 2πx on [0, 1], with zero ends, from readings of u.
+
+    The readings are evenly spaced, ends included, with normal errors of deviation ``noise``.
+    """
+    slope = lambda x, y: [y[1], 100 * (true_rate(x) * y[0] + np.sin(2 * np.pi * x))]
+    mesh, ends = np.linspace(0, 1, 500), lambda a, b: [a[0], b[0]]
+    spline = solve_bvp(slope, ends, mesh, np.zeros((2, 500)), tol=1e-8, max_nodes=10**5).sol
+    reference, domain = lambda x: spline(x)[0], Box(x=(0, 1))
+    terms = {
+        "pde": Term(domain, lambda u, u_xx, k, x: 0.01 * u_xx - k * u - jnp.sin(2 * jnp.pi * x)),
+        "ends": Term(Points(x=[0, 1]), lambda u: u),
+        "data": _readings(reference, domain.grid(x=readings), noise, seed),
+    }
+    return Case(Problem(domain, ["u", "k"], terms), reference, {"x": 1001})
+
+
+KDV_COEFFICIENTS = {"lambda1": 1.0, "lambda2": 0.0025}
+
+
+def kdv(noise: float = 0.0, seed: int = 0, modes: int = 1024, steps: int = 4000) -> Case:
+    """Find λ₁ = 1 and λ₂ = 0.0025 in u_t + λ₁ u u_x + λ₂ u_xxx = 0, from the guess 3 for both.
+
+    x is periodic on [-1, 1], u starts as cos πx, and it is read at 65 places at t = 0.2 and 0.8.
+    """
+    advection, dispersion = KDV_COEFFICIENTS.values()
+    reference = periodic_solution(
+        lambda x: np.cos(np.pi * x),
+        lambda k: 1j * dispersion * k**3,
+        lambda u, k: -0.5j * advection * k * np.fft.rfft(u**2),
+        (-1, 1),
+        modes,
+        steps,
+    )
+    domain = Box(t=(0, 1), x=(-1, 1), periodic=["x"])
+    pde = lambda u, u_t, u_x, u_xxx, lambda1, lambda2: u_t + lambda1 * u * u_x + lambda2 * u_xxx
+    terms = {
+        "pde": Term(domain, pde),
+        "start": Term(domain.at(t=0), lambda u, x: u - jnp.cos(jnp.pi * x)),
+        "data": _readings(reference, domain.at(t=(0.2, 0.8)).grid(t=2, x=65), noise, seed),
+    }
+    problem = Problem(domain, ["u"], terms, unknowns=dict.fromkeys(KDV_COEFFICIENTS, 3.0))
+    return Case(problem, reference, {"t": 101, "x": 257})
+
+
+def _on_strip(pde: Callable[..., Any], start: Callable[..., Any], wall: float) -> Problem:
+    terms = {
+        "pde": Term(STRIP, pde),
+        "start": Term(STRIP.at(t=0), lambda u, x: u - start(x)),
+        "left": Term(STRIP.at(x=-1), lambda u: u - wall),
+        "right": Term(STRIP.at(x=1), lambda u: u - wall),
+    }
+    return Problem(STRIP, ["u"], terms)
+
+
+def _readings(reference: Callable[..., np.ndarray], where: Points, noise: float, seed: int) -> Term:
+    errors = np.random.default_rng(seed).normal(0, noise, len(where))
+    data = Points(**where.columns, measured=reference(**where.columns) + errors)
+    return Term(data, lambda u, measured: u - measured, noise=noise or None)
