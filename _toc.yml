@@ -4,9 +4,25 @@ parts:
   - caption: Start
     chapters:
       - file: book/first_pinn
+  - caption: Why training fails
+    chapters:
+      - file: book/ntk
+      - file: book/activations
+      - file: book/depth
+      - file: book/optimizers
+      - file: book/second_order
+      - file: book/beyond_poisson
+  - caption: Remedies
+    chapters:
+      - file: book/loss_weights
+      - file: book/adaptive_weights
+      - file: book/sampling
+      - file: book/inverse
+      - file: book/boosting
   - caption: Reference
     chapters:
       - file: book/guide
+      - file: book/findings
       - file: book/benchmarks
       - file: book/api
       - file: book/contributing

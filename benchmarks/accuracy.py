@@ -1,42 +1,75 @@
-"""Error within a time limit, for three seeds. Name rows to run only those."""
+"""Error and time, compilation included, for three seeds. Name rows to run only those."""
 
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from pinnlib import gallery, solve
+from pinnlib import MLP, Problem, Solution, gallery, solve
 from pinnlib.gallery import Case
 
+from . import recipes
 from .measuring import in_new_process, peak_gigabytes
 
 SEEDS = (0, 1, 2)
 
-ROWS: dict[str, tuple[Callable[[], Case], float]] = {
-    "burgers": (gallery.burgers, 20),
-    "poisson": (lambda: gallery.poisson(4), 10),
-    "nonlinear": (gallery.nonlinear, 20),
+Recipe = Callable[[Problem, int], Solution]
+
+
+def solving(seconds: float) -> Recipe:
+    return lambda problem, seed: solve(problem, seed=seed, max_seconds=seconds)
+
+
+def with_rad(network: MLP, points: int, steps: int) -> Recipe:
+    return partial(recipes.gauss_newton, network=network, points=points, steps=steps)
+
+
+TANH, SINES = MLP((12,) * 4, first_gain=2), MLP((16,) * 3, "sin", first_gain=4)
+
+ROWS: dict[str, tuple[Callable[[], Case], Recipe]] = {
+    "burgers": (gallery.burgers, solving(20)),
+    "poisson": (gallery.poisson, solving(10)),
+    "nonlinear": (gallery.nonlinear, solving(20)),
+    "hot_edge": (gallery.hot_edge, solving(30)),
+    "wave": (gallery.wave, with_rad(SINES, 2000, 350)),
+    "wu_diffusion": (gallery.diffusion, with_rad(MLP((8, 8), first_gain=2), 30, 300)),
+    "wu_burgers": (gallery.burgers, with_rad(TANH, 2000, 250)),
+    "wu_allen_cahn": (gallery.allen_cahn, with_rad(TANH, 1000, 300)),
+    "wu_reaction_rate": (gallery.reaction_rate, recipes.positive_rate),
+    "wu_kdv": (gallery.kdv, with_rad(MLP((14,) * 4, first_gain=2), 600, 400)),
+    "fang_a": (gallery.singular_perturbation, recipes.singular_perturbation),
+    "fang_b": (gallery.boundary_layer, recipes.boundary_layer),
+    "fang_c": (gallery.interior_layer, recipes.interior_layer),
+    "fang_d": (gallery.reaction_diffusion, recipes.reaction_diffusion),
 }
 
 
-def measure(row: str, seed: int) -> tuple[float, float, float]:
-    """The error, the seconds and the peak memory of one solve."""
-    make, limit = ROWS[row]
-    case, began = make(), time.perf_counter()
-    solution = solve(case.problem, seed=seed, max_seconds=limit)
-    seconds = time.perf_counter() - began
-    return case.error(solution), seconds, peak_gigabytes()
+def measure(row: str, seed: int) -> dict[str, float]:
+    make, recipe = ROWS[row]
+    case = make()
+    began = time.perf_counter()
+    solution = recipe(case.problem, seed)
+    found = {"seconds": time.perf_counter() - began, "GB": peak_gigabytes()}
+    found |= {"error": case.error(solution), "largest error": case.max_error(solution)}
+    if solution.history.snapshots:
+        found["before boosting"] = case.error(solution.history.snapshots[0])
+    if "k" in case.problem.fields:
+        rate = solution(**case.grid)["k"]
+        found["k"] = gallery.relative_error(rate, gallery.true_rate(**case.grid))
+    truth = gallery.KDV_COEFFICIENTS
+    return found | {name: abs(v / truth[name] - 1) for name, v in solution.unknowns.items()}
 
 
 def main() -> None:
     for row in sys.argv[1:] or ROWS:
-        errors, seconds, memory = np.array([in_new_process(measure, row, s) for s in SEEDS]).T
-        print(
-            f"{row}: error {np.median(errors):.1e} ({errors.min():.1e} to {errors.max():.1e}), "
-            f"at most {seconds.max():.1f} s and {memory.max():.2f} GB",
-            flush=True,
-        )
+        runs = [in_new_process(measure, row, seed) for seed in SEEDS]
+        columns = {name: [run[name] for run in runs] for name in runs[0]}
+        cells = [
+            f"{n} {np.median(v):.3g} ({min(v):.3g} to {max(v):.3g})" for n, v in columns.items()
+        ]
+        print(f"{row}: {', '.join(cells)}", flush=True)
 
 
 if __name__ == "__main__":

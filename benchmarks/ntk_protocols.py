@@ -101,7 +101,6 @@ def other_equations(study: Callable[..., Any]) -> None:
         "cubic": gallery.cubic(),
         "heat": gallery.heat(),
         "non-linear, study's data": gallery.nonlinear(consistent=False),
-        "non-linear, right data": gallery.nonlinear(),
     }
 
     def run(seed: int, equation: str) -> Solution:

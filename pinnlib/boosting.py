@@ -67,8 +67,8 @@ def boost(
         stages: The networks h_0, h_1, ...
         optimizer: As in :func:`train`; it starts afresh in each stage.
         rho: A decay, so that ρ_m = rhoᵐ. Or "residual": choose ρ_m so that the untrained stage
-            changes the weighted residuals by as much as is left of them, in the spirit of Wang
-            and Lai (2023).
+            changes the weighted residuals by as much as is left of them, but at most 1. This is
+            in the spirit of Wang and Lai (2023).
         options: Passed to :func:`train` for each stage, so ``steps`` counts one stage's.
     """
     if not isinstance(stages, Sequence) or not stages:
@@ -82,7 +82,7 @@ def boost(
             break
         stage_seed = int(np.random.default_rng([seed, m]).integers(2**31))
         resumed = problem.replace(unknowns=whole.unknowns) if problem.unknowns else problem
-        step = decay**m if decay else matching_rho(whole, network, stage_seed)
+        step = decay**m if decay else min(1, matching_rho(whole, network, stage_seed))
         stage = train(resumed, Boosted(whole, network, step), optimizer, seed=stage_seed, **options)
         history = whole.history.then(_with_end_kept(stage).history)
         whole = dataclasses.replace(stage, problem=problem, history=history)

@@ -79,7 +79,7 @@ class GaussNewton(Optimizer):
         self, objective: Objective, params: Params, batch: Batch, state: _State
     ) -> tuple[Params, _State, Array]:
         residuals, gradients = objective.jacobians(params, batch.points)
-        factors = {n: self._row_factors(batch.weights(n), g) for n, g in gradients.items()}
+        factors = {n: self._row_factors(batch, n, g) for n, g in gradients.items()}
 
         def weighted(rows: dict[str, Array]) -> Array:
             parts = [(factors[n] * part).reshape(*part.shape[:-2], -1) for n, part in rows.items()]
@@ -131,11 +131,13 @@ class GaussNewton(Optimizer):
         _, step, lowest = jax.lax.fori_loop(0, 1 + self.corrections, correct, start)
         return step, lowest < start[2]
 
-    def _row_factors(self, weights: Array, gradients: Array) -> Array:
+    def _row_factors(self, batch: Batch, term: str, gradients: Array) -> Array:
+        weights = batch.weights(term)
         if not self.scale_rows:
             return jnp.sqrt(weights)
         diagonal = jnp.sum(gradients**2, axis=0)
-        diagonal = jnp.maximum(diagonal, jnp.median(diagonal, axis=1, keepdims=True))
+        counted = jnp.where(batch.masks[term], diagonal, jnp.nan)
+        diagonal = jnp.maximum(diagonal, jnp.nanmedian(counted, axis=1, keepdims=True))
         return jnp.sqrt(weights / jnp.where(diagonal > 0, diagonal, jnp.inf))
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.io import loadmat
 
 from pinnlib import MLP, Constrained, gallery
 
@@ -19,14 +20,21 @@ def test_cole_hopf_satisfies_the_equation_and_its_conditions(nu):
     np.testing.assert_allclose(u(t, [-1, 1]), 0, atol=1e-13)
 
 
-def test_cole_hopf_matches_the_published_file():
+@pytest.mark.parametrize(
+    ("file", "make", "keys", "tolerance"),
+    [
+        ("Burgers.npz", gallery.burgers, ("t", "x", "usol"), 1e-10),
+        ("usol_D_0.001_k_5.mat", gallery.allen_cahn, ("t", "x", "u"), 2e-4),  # the file's own error
+        ("KdV.mat", gallery.kdv, ("tt", "x", "uu"), 1e-5),
+    ],
+)
+def test_references_match_published_files(file, make, keys, tolerance):
     if not (folder := os.environ.get("PINNLIB_REFERENCE_DATA")):
-        pytest.skip(
-            "set PINNLIB_REFERENCE_DATA to a folder with Burgers.npz of lu-group/pinn-sampling"
-        )
-    data = np.load(Path(folder, "Burgers.npz"))
-    ours = gallery.burgers().reference(t=data["t"].T, x=data["x"])
-    assert gallery.relative_error(ours, data["usol"]) < 1e-10
+        pytest.skip("set PINNLIB_REFERENCE_DATA to a folder with lu-group/pinn-sampling's data")
+    data = (np.load if file.endswith("npz") else loadmat)(Path(folder, file))
+    t, x, u = (data[key].squeeze() for key in keys)
+    ours = make().reference(t=t[:, None], x=x)
+    assert gallery.relative_error(ours, u if len(u) == len(t) else u.T) < tolerance
 
 
 def test_relative_error_refuses_to_broadcast():
@@ -35,12 +43,26 @@ def test_relative_error_refuses_to_broadcast():
         gallery.relative_error(np.ones((3, 1)), np.ones(3))
 
 
+ROOT = np.hypot(5, np.pi)
 CLOSED_FORMS = {
     "poisson": (gallery.poisson(2.5), lambda x: jnp.sin(2.5 * np.pi * x)),
     "wang": (gallery.wang_poisson(2.5), lambda x: jnp.sin(2.5 * np.pi * x)),
     "cubic": (gallery.cubic(2), lambda x: 2 * x**3),
     "heat": (gallery.heat(), lambda t, x: jnp.cos(3 * np.pi * x) * jnp.exp(-0.45 * np.pi**2 * t)),
     "nonlinear": (gallery.nonlinear(), lambda t, x: jnp.sin(x + t)),
+    "diffusion": (gallery.diffusion(), lambda t, x: jnp.exp(-t) * jnp.sin(np.pi * x)),
+    "singular": (
+        gallery.singular_perturbation(0.1),
+        lambda x: 1 - jnp.cosh(10 * x - 5) / np.cosh(5),
+    ),
+    "boundary layer": (
+        gallery.boundary_layer(0.1),
+        lambda x, y: jnp.sin(np.pi * y) * jnp.exp(5 * x) * jnp.sinh(ROOT * (1 - x)) / np.sinh(ROOT),
+    ),
+    "interior layer": (
+        gallery.interior_layer(0.01),
+        lambda x, y: jnp.arctan(100 * (1 - jnp.sqrt(x**2 + y**2))),
+    ),
     "wave": (
         gallery.wave(),
         lambda t, x: sum(
@@ -55,3 +77,60 @@ def test_closed_forms_satisfy_every_term_and_equal_the_reference(name, untrained
     case, formula = CLOSED_FORMS[name]
     solution = untrained(case.problem, Constrained(MLP((1,)), u=formula))
     assert solution.history.total[0] < 1e-16 and case.error(solution) < 1e-12
+
+
+@pytest.mark.parametrize(
+    ("make", "finer"),
+    [
+        (gallery.allen_cahn, {"modes": 4000, "steps": 2400}),
+        (gallery.kdv, {"modes": 2048, "steps": 8000}),
+        (gallery.reaction_diffusion, {"steps": 2400}),
+    ],
+)
+def test_computed_references_have_converged(make, finer):
+    assert gallery.relative_error(make().exact, make(**finer).exact) < 1e-6
+
+
+@pytest.mark.parametrize("make", [gallery.allen_cahn, gallery.kdv, gallery.reaction_diffusion])
+def test_computed_references_satisfy_their_equations(make):
+    case, h = make(), 1e-3
+    t, x = np.meshgrid([0.3, 0.77], [0.11, 0.52, 0.9])
+    u = lambda dt=0, dx=0: case.reference(t=t + dt * h, x=x + dx * h)
+    known = (
+        {
+            "u": u(),
+            "u_t": (u(dt=0.1) - u(dt=-0.1)) / (0.2 * h),
+            "u_x": (u(dx=0.1) - u(dx=-0.1)) / (0.2 * h),
+            "u_xx": (u(dx=1) - 2 * u() + u(dx=-1)) / h**2,
+            "u_xxx": (u(dx=2) - 2 * u(dx=1) + 2 * u(dx=-1) - u(dx=-2)) / (2 * h**3),
+        }
+        | case.problem.constants
+        | gallery.KDV_COEFFICIENTS
+    )
+    arguments = {name: known[name] for name in case.problem.expressions["pde"].formula.names}
+    assert (
+        np.abs(case.problem.terms["pde"].residual(**arguments)).max()
+        < 1e-2 * np.abs(known["u_t"]).max()
+    )
+
+
+def test_the_reaction_rate_reference_matches_finite_differences():
+    x, h = np.linspace(0, 1, 1001)[1:-1], 1e-3
+    second = (np.eye(999, k=1) - 2 * np.eye(999) + np.eye(999, k=-1)) / h**2
+    u = np.linalg.solve(0.01 * second - np.diag(gallery.true_rate(x)), np.sin(2 * np.pi * x))
+    assert gallery.relative_error(u, gallery.reaction_rate().reference(x=x)) < 1e-5
+
+
+def test_the_hot_edge_reference_is_the_fourier_series():
+    case, k = gallery.hot_edge(), np.pi * np.arange(1, 400, 2)[:, None]
+    x, y = case.grid["x"], case.grid["y"]
+    sinh_ratio = np.exp(k * (y - 1)) * np.expm1(-2 * k * y) / np.expm1(-2 * k)
+    np.testing.assert_allclose(
+        case.exact, (4 * np.sin(k * x) / k * sinh_ratio).sum(axis=0), atol=1e-13
+    )
+
+
+def test_a_missed_layer_costs_its_true_share_of_the_error(untrained):
+    case = gallery.singular_perturbation(1e-4)
+    flat = untrained(case.problem, Constrained(MLP((1,)), u=lambda x: 1 + 0 * x))
+    assert case.error(flat) == pytest.approx(1e-2, rel=0.02) and case.max_error(flat) == 1

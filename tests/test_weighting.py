@@ -8,7 +8,9 @@ from pinnlib import (
     Constrained,
     GradientNormWeights,
     NTKWeights,
+    Points,
     Problem,
+    ResidualAttention,
     Term,
     gallery,
     tangent_kernel,
@@ -45,3 +47,10 @@ def test_a_term_under_a_hard_constraint_keeps_its_weight(rule):
     network = Constrained(MLP((4,)), u=lambda u, x: x * (1 - x) * u)
     run = train(gallery.poisson(1).problem, network, optax.adam(1e-3), steps=3, rules=[rule])
     assert run.weights == pytest.approx({"pde": 1, "left": 1, "right": 1})
+
+
+def test_attention_follows_the_residuals():
+    problem = Problem(LINE, ["u"], {"fit": Term(Points(x=0, y=[1, 2]), lambda u, y: u - y)})
+    run = train(problem, MLP(()), optax.sgd(0.0), steps=3, rules=[ResidualAttention(1, memory=0.5)])
+    squares = np.array([0.625, 1]) ** 2
+    np.testing.assert_allclose(run.batch.point_weights["fit"], squares / squares.mean())
