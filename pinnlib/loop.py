@@ -1,5 +1,6 @@
 """The compiled part of training: one chunk of steps, with no return to Python inside it."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -26,6 +27,10 @@ class State(NamedTuple):
     rules: tuple[Any, ...]
 
 
+_Carry = tuple[State, Array, Array]
+"""The state, the record of losses, and whether the last were finite."""
+
+
 class Loop(eqx.Module):
     """Everything that stays the same in training."""
 
@@ -43,15 +48,13 @@ class Loop(eqx.Module):
         """
         first = state.step
 
-        def unfinished(carry: tuple[State, Array, Array]) -> Array:
+        def goes_on(carry: _Carry, end: Any) -> Array:
             state, _, finite = carry
             willing = (state.step == first) | (self.optimizer.status(state.optimizer) == 0)
-            return (state.step < first + steps) & finite & willing
+            return (state.step < end) & finite & willing
 
-        def advance(carry: tuple[State, Array, Array]) -> tuple[State, Array, Array]:
+        def step(carry: _Carry) -> _Carry:
             state, record, _ = carry
-            for position in range(len(self.rules)):
-                state = self._apply_rule(position, state)
             params, inner, losses = self.optimizer.step(
                 self.objective, state.params, state.batch, state.optimizer
             )
@@ -59,8 +62,16 @@ class Loop(eqx.Module):
             state = state._replace(step=state.step + 1, params=params, optimizer=inner)
             return state, record, jnp.isfinite(losses).all()
 
-        record = jnp.zeros((MAX_CHUNK, len(self.objective.places)))
-        state, record, _ = jax.lax.while_loop(unfinished, advance, (state, record, jnp.array(True)))
+        def stretch(carry: _Carry) -> _Carry:
+            """Apply the rules that are due, then step on a fixed batch until the next is."""
+            state, end = carry[0], first + steps
+            for position, rule in enumerate(self.rules):
+                state = self._apply_rule(position, state)
+                end = jnp.minimum(end, (state.step // rule.period + 1) * rule.period)
+            return jax.lax.while_loop(partial(goes_on, end=end), step, (state, *carry[1:]))
+
+        start = (state, jnp.zeros((MAX_CHUNK, len(self.objective.places))), jnp.array(True))
+        state, record, _ = jax.lax.while_loop(partial(goes_on, end=first + steps), stretch, start)
         return state, record, self.optimizer.status(state.optimizer)
 
     def losses(self, state: State) -> Array:

@@ -93,11 +93,12 @@ def plot_error(
     field, axes, coordinates = _slice(solution, field, fixed)
     error, ax = np.abs(solution(**coordinates)[field] - reference(**coordinates)), ax or panels()
     label, top = f"|error in {field}|", error.max() or 1.0
+    floor = min(1e-3 * top, np.quantile(error, 0.05) or 1e-16 * top)
     if len(axes) == 2:
-        style = {"cmap": "magma", "norm": LogNorm(1e-4 * top, top, clip=True)}
-        return _map(ax, axes, np.maximum(error, 1e-4 * top), label, style)
+        style = {"cmap": "magma", "norm": LogNorm(floor, top, clip=True)}
+        return _map(ax, axes, np.maximum(error, floor), label, style)
     ((name, x),) = axes.items()
-    ax.semilogy(x, np.maximum(error, 1e-6 * top))
+    ax.semilogy(x, np.maximum(error, floor / 10))
     ax.set(xlabel=name, ylabel=label)
     return ax
 

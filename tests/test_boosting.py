@@ -55,7 +55,7 @@ def test_frozen_stages_add_no_work_to_the_reverse_pass(untrained, float64):
         solution = untrained(CASE.problem, Boosted(untrained(CASE.problem, first), MLP((8, 8))))
         objective, params = Objective.split(CASE.problem, solution.model)
         loss = lambda p: objective.loss(p, solution.batch)[0]
-        count = lambda f: jax.jit(f).lower(params).as_text().count("dot_general")
+        count = lambda f: eqx.filter_jit(f).lower(params).as_text().count("dot_general")
         return count(eqx.filter_value_and_grad(loss)) - count(loss)
 
     assert reverse_pass_products(MLP((8,) * 5)) == reverse_pass_products(MLP((8,))) > 0
