@@ -14,7 +14,7 @@ from pinnlib import MLP, Box, Problem, Term, gallery, train
 
 from .measuring import peak_gigabytes
 
-ROUNDS = 7
+ROUNDS = 5
 
 
 def burgers_residual(u: Any, t: Any, x: Any) -> Any:
@@ -70,8 +70,10 @@ def measure(
 ) -> dict[str, float]:
     """Median milliseconds per step, compiled, with the two sides taking turns."""
     options: dict[str, Any] = {"points": {"pde": count}, "dtype": "float32", "progress": False}
+    # The baseline has no set-up to spread over its steps, so fewer of them time it as well.
+    lengths = {"baseline_ms": steps // 5, "pinnlib_ms": steps}
     runs = {
-        "baseline_ms": baseline(residual, widths, count, steps),
+        "baseline_ms": baseline(residual, widths, count, lengths["baseline_ms"]),
         "pinnlib_ms": lambda: train(problem, MLP(widths), optax.adam(1e-3), steps=steps, **options),
     }
     times: dict[str, list[float]] = {name: [] for name in runs}
@@ -79,21 +81,21 @@ def measure(
         for name, run in runs.items():
             began = time.perf_counter()
             run()
-            times[name].append(1e3 * (time.perf_counter() - began) / steps)
+            times[name].append(1e3 * (time.perf_counter() - began) / lengths[name])
     return {name: float(np.median(values[1:])) for name, values in times.items()}
 
 
 def main() -> None:
     burgers = gallery.burgers().problem
     cases = {
-        "Burgers, 3×20, 2,560 points": (burgers, burgers_residual, (20,) * 3, 2560, 4000),
-        "Burgers, 4×128, 2,048 points": (burgers, burgers_residual, (128,) * 4, 2048, 200),
+        "Burgers, 3×20, 2,560 points": (burgers, burgers_residual, (20,) * 3, 2560, 15_000),
+        "Burgers, 4×128, 2,048 points": (burgers, burgers_residual, (128,) * 4, 2048, 400),
         "Fourth order, 3×64, 2,048 points": (
             fourth_order_problem(),
             fourth_order_residual,
             (64,) * 3,
             2048,
-            200,
+            400,
         ),
     }
     for name, case in cases.items():

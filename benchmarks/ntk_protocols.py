@@ -46,7 +46,7 @@ def kernel_drift(study: Callable[..., Any]) -> None:
     def run(seed: int, layers: int, width: int) -> Solution:
         problem = gallery.wang_poisson(1).problem
         network = gallery.wang_network((width,) * layers, ntk_scaling=True)
-        steps = {"steps": 10_000, "snapshots": [0, 10_000]}
+        steps: dict[str, Any] = {"steps": 10_000, "snapshots": [0, 10_000]}
         return train(problem, network, optax.sgd(RATE), seed=seed, **steps, **OPTIONS)
 
     measures = {

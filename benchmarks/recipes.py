@@ -6,12 +6,23 @@ from typing import Any
 import jax
 import numpy as np
 
-from pinnlib import MLP, RAD, Boosted, Constrained, GaussNewton, Problem, Resample, Solution, train
+from pinnlib import (
+    MLP,
+    RAD,
+    Boosted,
+    Constrained,
+    GaussNewton,
+    Points,
+    Problem,
+    Resample,
+    Solution,
+    train,
+)
 from pinnlib.boosting import matching_rho
 
 
 def sampling(problem: Problem, points: int, pool: int, period: int = 1) -> dict[str, Any]:
-    edges = [n for n, t in problem.terms.items() if n != "pde" and getattr(t.place, "free", ())]
+    edges = [n for n, t in problem.terms.items() if n != "pde" and not isinstance(t.place, Points)]
     rules = [RAD(period=period, pool=pool, lattice=True), Resample(1, edges, lattice=True)]
     return {"points": {"pde": points}, "rules": rules, "progress": False}
 

@@ -1,5 +1,6 @@
 """The interface of optimisers, and its implementation for everything in Optax."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -69,11 +70,11 @@ class _Update(Fingerprinted):
             return number
 
         example = (leaves, jax.eval_shape(transformation.init, leaves), leaves, jnp.zeros(()))
-        update = lambda *inputs: self._plain(*inputs, stand_in)
+        update = partial(self._plain, loss=stand_in)
         self.program, self.results = jax.make_jaxpr(update, return_shape=True)(*example)
         if not self.searches:
             map_numbers(self.program.jaxpr, lift)
-        super().__init__(lambda n, *inputs: self(n, *inputs, stand_in), self.numbers, *example)
+        super().__init__(partial(self, loss=stand_in), self.numbers, *example)
         self.fingerprint = (self.fingerprint, jax.tree.structure(example))
 
     def _plain(self, grad: Any, state: Any, leaves: Any, value: Any, loss: Any) -> Any:

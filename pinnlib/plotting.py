@@ -8,6 +8,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, LogNorm
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from .checks import require_known
@@ -108,7 +109,8 @@ def plot_losses(solution: Solution, *, ax: Axes | None = None) -> Axes:
 
     A long run is cut into 400 stretches: the line is the median in each, and the band its range.
     """
-    ax, losses, lines = ax or panels(), solution.history.losses, []
+    ax, losses = ax or panels(), solution.history.losses
+    lines: list[Line2D] = []
     for values in losses.values():
         stretches = np.array_split(values, min(400, len(values)))
         steps = np.cumsum([0, *map(len, stretches[:-1])])
@@ -149,7 +151,7 @@ def plot_study(results: Study, setting: str, measure: str, *, ax: Axes | None = 
         raise ValueError(f"Too many settings to draw, {others}: choose with results.where(...).")
     series = {v: results.where(**{others[0]: v}) for v in results.levels(*others)} if others else {}
     numeric = all(isinstance(level, int | float) for level in levels)
-    marks = []
+    marks: list[Line2D] = []
     for i, part in enumerate(series.values() or [results]):
         nudge = 0.5 * (i - (len(series) - 1) / 2) / len(series) if series else 0
         x = np.array(levels, float) if numeric else np.arange(len(levels)) + nudge
@@ -177,7 +179,8 @@ def plot_study(results: Study, setting: str, measure: str, *, ax: Axes | None = 
 
 def plot_spectra(spectra: Mapping[str, np.ndarray], *, ax: Axes | None = None) -> Axes:
     """Eigenvalues against their rank, leaving out those at the level of rounding error."""
-    ax, lines = ax or panels(), []
+    ax = ax or panels()
+    lines: list[Line2D] = []
     for values in spectra.values():
         real = values[values > 1e-15 * values.max()]
         lines += ax.plot(np.arange(1, len(real) + 1), real, ".-", markersize=4, linewidth=1)

@@ -20,7 +20,7 @@ class _Balance(Rule):
     period: int
     smoothing: Any
 
-    def __init__(self, period: int = 100, smoothing: float = 0.0) -> None:
+    def __init__(self, period: int, smoothing: float) -> None:
         self.period, self.smoothing = whole_number(period, "period"), _share(smoothing, "smoothing")
 
     def sizes(self, objective: Objective, params: Params, batch: Batch) -> dict[str, Array]:
@@ -51,6 +51,9 @@ class NTKWeights(_Balance):
     the paper, that changes nothing. The weights are also set before the first step, and replace
     any given to ``train``. ``smoothing`` is the share of the old weight that is kept.
     """
+
+    def __init__(self, period: int = 100, smoothing: float = 0.0) -> None:
+        super().__init__(period, smoothing)
 
     def sizes(self, objective: Objective, params: Params, batch: Batch) -> dict[str, Array]:
         diagonals = objective.kernel_diagonals(params, batch.points)

@@ -33,7 +33,9 @@ def test_medians_ranges_and_divergence(workers):
 def test_seeds_and_learning_rates_share_one_compilation(compilations):
     def adam(seed, rate):
         schedule = optax.exponential_decay(rate, 10, 0.5)
-        return train(PROBLEM, MLP((11,), initializer="lecun_bias"), optax.adam(schedule), steps=3, seed=seed)
+        return train(
+            PROBLEM, MLP((11,), initializer="lecun_bias"), optax.adam(schedule), steps=3, seed=seed
+        )
 
     results = study(adam, VALUE, rate=[1e-3, 1e-2], workers=2)
     assert len(set(results.values("u"))) == 10
