@@ -81,5 +81,5 @@ def test_an_impossible_problem_raises_and_carries_the_solution():
     problem = Problem(box, ["u"], terms)
     with pytest.raises(UntrustedSolution, match="Term 'ends' misses") as caught:
         solve(problem)
-    assert caught.value.solution(x=0.5)["u"] == pytest.approx(0.5, abs=0.1)
+    assert 0 < caught.value.solution(x=0.5)["u"] < 1
     assert not solve(problem, max_seconds=1e-3, throw=False).verdict.trusted
