@@ -1,10 +1,12 @@
 """Tuned runs for the accuracy benchmark. Each sees a problem and a seed, and never a reference."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
 
 from pinnlib import (
     MLP,
@@ -16,14 +18,17 @@ from pinnlib import (
     Problem,
     Resample,
     Solution,
+    Term,
     train,
 )
 from pinnlib.boosting import matching_rho
+from pinnlib.derivatives import Jet
+from pinnlib.networks import Network
 
 
-def sampling(problem: Problem, points: int, pool: int, period: int = 1) -> dict[str, Any]:
+def sampling(problem: Problem, points: int, pool: int) -> dict[str, Any]:
     edges = [n for n, t in problem.terms.items() if n != "pde" and not isinstance(t.place, Points)]
-    rules = [RAD(period=period, pool=pool, lattice=True), Resample(1, edges, lattice=True)]
+    rules = [RAD(period=1, pool=pool, lattice=True), Resample(1, edges, lattice=True)]
     return {"points": {"pde": points}, "rules": rules, "progress": False}
 
 
@@ -45,39 +50,73 @@ def positive_rate(problem: Problem, seed: int) -> Solution:
 
 
 def continued_then_boosted(
-    problem: Problem, seed: int, network: MLP, name: str, values: Iterable[float], **options: Any
+    seed: int, network: MLP, path: Sequence[Problem], **options: Any
 ) -> Solution:
-    """Follow the solution as a constant moves to its value, then add one boosting stage."""
+    """Follow the solution along ever harder problems, then add one boosting stage on the last."""
     solution: Any = network
-    for i, value in enumerate(values):
-        eased = problem.replace(constants=problem.constants | {name: value})
+    for i, problem in enumerate(path):
         optimizer = GaussNewton(scale_rows=True, damping=1e-6 if i else 1)
-        solution = train(eased, solution, optimizer, seed=100 * seed + i, **options)
+        solution = train(problem, solution, optimizer, seed=100 * seed + i, **options)
     stage = Boosted(solution, network, min(1, matching_rho(solution, network, seed + 1000)))
-    optimizer = GaussNewton(scale_rows=True)
-    boosted = train(problem, stage, optimizer, seed=seed + 1000, **options)
+    boosted = train(path[-1], stage, GaussNewton(scale_rows=True), seed=seed + 1000, **options)
     boosted.history.snapshots[0] = solution  # so that the stage's own gain can be reported
     return boosted
 
 
-def singular_perturbation(problem: Problem, seed: int) -> Solution:
-    network, path = MLP((8, 8), first_gain=2), np.geomspace(0.1, 1e-4, 7)
-    options = sampling(problem, 512, pool=100)
-    return continued_then_boosted(problem, seed, network, "eps", path, steps=60, **options)
-
-
 def boundary_layer(problem: Problem, seed: int) -> Solution:
-    network, path = MLP((10,) * 3, first_gain=2), np.geomspace(0.1, 1e-3, 5)
+    path = [problem.replace(constants={"eps": eps}) for eps in np.geomspace(0.1, 1e-3, 5)]
     options = sampling(problem, 1200, pool=30)
-    return continued_then_boosted(problem, seed, network, "eps", path, steps=60, **options)
-
-
-def interior_layer(problem: Problem, seed: int) -> Solution:
-    network, path = MLP((10,) * 4, first_gain=2), np.geomspace(0.1, 1e-4, 16)
-    options = sampling(problem, 2000, pool=200, period=4)
-    return continued_then_boosted(problem, seed, network, "eps", path, steps=48, **options)
+    return continued_then_boosted(seed, MLP((10,) * 3, first_gain=2), path, steps=60, **options)
 
 
 def reaction_diffusion(problem: Problem, seed: int) -> Solution:
-    network, options = MLP((10,) * 3, first_gain=2), sampling(problem, 1000, pool=8)
-    return continued_then_boosted(problem, seed, network, "rho", [0, 2, 4, 6], steps=60, **options)
+    path = [problem.replace(constants=problem.constants | {"rho": rho}) for rho in (0, 2, 4, 6)]
+    options = sampling(problem, 1000, pool=8)
+    return continued_then_boosted(seed, MLP((10,) * 3, first_gain=2), path, steps=60, **options)
+
+
+class Stretched(Network):
+    """A network that also sees asinh(d/ε), for each distance d from a layer."""
+
+    distances: Callable[[Any], Any]
+    eps: float
+    network: Any = MLP((10,) * 3)
+
+    def init(self, rng: np.random.Generator, inputs: int, outputs: int) -> "Stretched":
+        more = len(self.distances(np.zeros(inputs)))
+        return Stretched(self.distances, self.eps, self.network.init(rng, inputs + more, outputs))
+
+    def push(self, jet: Jet) -> Jet:
+        stretch = lambda z: jnp.arcsinh(self.distances((z + 1) / 2) / self.eps) / -np.log(self.eps)
+        return self.network.push(Jet.stack([jet, jet.through(stretch)]))
+
+
+def boosted_in_layer(
+    problem: Problem, seed: int, distances: Callable[[Any], Any], layer: Points, points: int
+) -> Solution:
+    """A plain stage that sees no layer, then a stretched one with points graded into the layer."""
+    optimizer, options = GaussNewton(scale_rows=True), sampling(problem, points, pool=4)
+    plain = train(problem, MLP((4,)), optax.adam(1e-2), steps=500, seed=seed, progress=False)
+    terms = problem.terms | {"layer": Term(layer, problem.terms["pde"].residual)}
+    stage = Boosted(plain, Stretched(distances, float(problem.constants["eps"])))
+    boosted = train(problem.replace(terms=terms), stage, optimizer, steps=300, seed=seed, **options)
+    boosted.history.snapshots[0] = plain
+    return boosted
+
+
+def singular_perturbation(problem: Problem, seed: int) -> Solution:
+    """An equation of this kind has its layers at the ends."""
+    distance = np.geomspace(problem.constants["eps"] / 20, 0.5, 200)
+    layer = Points(x=np.append(distance, 1 - distance))
+    return boosted_in_layer(problem, seed, lambda x: jnp.append(x, 1 - x), layer, 256)
+
+
+def interior_layer(problem: Problem, seed: int) -> Solution:
+    """The source term peaks on the unit circle, so that is where the layer is."""
+    rng, eps = np.random.default_rng(seed), problem.constants["eps"]
+    radius = 1 + eps * np.sinh(rng.uniform(-1, 1, 1500) * np.arcsinh(0.2 / eps))
+    angle = rng.uniform(0, np.pi / 2, 1500)
+    x, y = radius * np.cos(angle), radius * np.sin(angle)
+    inside = np.maximum(x, y) < 1
+    distance = lambda z: 1 - jnp.sqrt(z @ z + 1e-12)[None]
+    return boosted_in_layer(problem, seed, distance, Points(x=x[inside], y=y[inside]), 1000)
