@@ -2,7 +2,7 @@ title: Why PINNs fail, and what fixes them
 author: The pinnlib developers
 copyright: "2027"
 only_build_toc_files: true
-exclude_patterns: [_build, .venv, .uv, "**.ipynb_checkpoints"]
+exclude_patterns: [_build, ".*", "**.ipynb_checkpoints"]
 
 # Chapters are committed with their outputs; `make test` runs them.
 execute:
@@ -22,6 +22,7 @@ sphinx:
     autodoc_typehints: none
     autodoc_member_order: bysource
     napoleon_use_ivar: true
+    nitpick_ignore_regex: [["py:class", "(numpy|collections)\\..*"]] # no inventories offline
     html_static_path: [book/_static]
     html_theme_options:
       navbar_persistent: [] # the default hides the menu on phones

@@ -60,7 +60,7 @@ class Kernel:
 
     @property
     def step_limit(self) -> float:
-        """1/μ_max: the learning rate above which gradient descent on the linearised loss grows."""
+        """The learning rate, 1/μ_max, above which descent on the linearised loss grows."""
         return float(1 / self.modes()[0][0])
 
     def _select(self, terms: Terms) -> np.ndarray:

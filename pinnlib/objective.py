@@ -31,7 +31,7 @@ CHUNK_ENTRIES = 2**22
 class Batch(eqx.Module):
     """The points and weights of each term: state of the loop, never differentiated.
 
-    The loss is Σ over terms of ``term_weight`` · mean over points of (``point_weight`` · |r|²).
+    The loss is Σ over terms of ``term_weight`` · mean over points of (``point_weight`` · ‖r‖²).
     Only points whose ``mask`` is true count; the others hold room for refinement.
     """
 

@@ -69,9 +69,10 @@ class RAD(_Sampler):
     """Residual-based adaptive distribution (Wu et al., 2023).
 
     Every ``period`` steps, replace a term's N points by N drawn without replacement from a fresh
-    uniform pool of ``pool`` · N, with probability p ∝ |r|ᵏ / mean(|r|ᵏ) + c. For a system, |r| is
-    the Euclidean norm. It acts on the named ``terms``, or else on those that fill the domain.
-    The paper's pool has 100,000 points, whatever N is. ``lattice`` is as in :class:`Resample`.
+    uniform pool of ``pool`` · N, with probability p ∝ ‖r‖ᵏ / mean(‖r‖ᵏ) + c, where ‖r‖ is the
+    Euclidean norm for a system. It acts on the named ``terms``, or else on those that fill the
+    domain. The paper's pool has 100,000 points, whatever N is. ``lattice`` is as in
+    :class:`Resample`.
     """
 
     k: Array

@@ -105,7 +105,7 @@ class Solution:
 
     @property
     def parameters(self) -> list[np.ndarray]:
-        """The trainable arrays: for an MLP, each layer's weight and then its bias."""
+        """The trainable arrays, which for an MLP are each layer's weight and then its bias."""
         return jax.tree.leaves(Objective.split(self.problem, self.model)[1])
 
     @property

@@ -46,7 +46,7 @@ def train(
     stop: Callable[[np.ndarray], str | None] | None = None,
     progress: bool = True,
 ) -> Solution:
-    """Minimise Σ over terms of weight · mean(|residual|²), just as told.
+    """Minimise Σ over terms of weight · mean(‖residual‖²), just as told.
 
     It never raises over accuracy. If the loss stops being finite, or you press Ctrl-C, it warns
     and returns the last good state; ``solution.history`` says why any run ended.

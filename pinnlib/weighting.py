@@ -81,7 +81,7 @@ class GradientNormWeights(_Balance):
 class ResidualAttention(Rule):
     """A weight for each point that grows while its residual stays large.
 
-    Every ``period`` steps, a ← memory · a + (1 - memory) |r| / max |r|, from a = 1, and the point's
+    Every ``period`` steps, a ← memory · a + (1 - memory) ‖r‖ / max ‖r‖, from a = 1, and the point's
     weight is a² / mean(a²). This is residual-based attention (Anagnostopoulos et al., 2023), with
     the weights of each term brought back to a mean of one. It suits points that stay fixed.
     """
