@@ -24,5 +24,6 @@ sphinx:
     napoleon_use_ivar: true
     nitpick_ignore_regex: [["py:class", "(numpy|collections)\\..*"]] # no inventories offline
     html_static_path: [book/_static]
+    html_css_files: [book.css]
     html_theme_options:
       navbar_persistent: [] # the default hides the menu on phones
