@@ -14,7 +14,7 @@ from .checks import real_number
 from .derivatives import Jet
 from .networks import Frozen
 from .objective import Objective
-from .precision import cast, precision
+from .precision import precision
 from .problem import Problem
 from .solution import Solution
 from .training import train, untrained
@@ -97,7 +97,7 @@ def matching_rho(solution: Solution, network: Any, seed: int = 0) -> float:
         ansatz = untrained(problem, Boosted(solution, network, rho), seed=seed).model.ansatz
         model = dataclasses.replace(solution.model, ansatz=ansatz)
         with precision("float64"):
-            parts = cast(Objective.split(problem, model), np.float64)
+            parts = dataclasses.replace(solution, model=model).split()
             found = eqx.filter_jit(Objective.residuals)(*parts, batch.points)
             return np.hstack([(jnp.sqrt(batch.weights(n)) * r).ravel() for n, r in found.items()])
 

@@ -9,7 +9,7 @@ from jax import Array
 
 from .checks import real_array
 from .objective import Batch, Objective, Params
-from .precision import cast, precision
+from .precision import precision
 from .solution import Solution
 
 
@@ -35,7 +35,7 @@ def loss_slice(solution: Solution, *distances: Any, seed: int = 0) -> dict[str, 
         return random * (length(weight) / length(random))[..., None]
 
     with precision("float64"):
-        objective, params = cast(Objective.split(solution.problem, solution.model), np.float64)
+        objective, params = solution.split()
         directions = [jax.tree.map(direction, params) for _ in axes]
         grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
         losses = _losses(objective, params, solution.batch, directions, grid.reshape(-1, len(axes)))

@@ -12,7 +12,7 @@ from jax import Array
 
 from .checks import require_known
 from .objective import Objective, Params, Table, count_parameters, require_room
-from .precision import cast, precision
+from .precision import precision
 from .solution import Solution
 
 Terms = str | Sequence[str] | None
@@ -85,7 +85,7 @@ def tangent_kernel(solution: Solution) -> Kernel:
 def kernel_traces(solution: Solution) -> dict[str, float]:
     """The trace of each term's diagonal block. Neither K nor the whole of J is ever formed."""
     with precision("float64"):
-        found = eqx.filter_jit(Objective.kernel_diagonals)(*_parts(solution), solution.points)
+        found = eqx.filter_jit(Objective.kernel_diagonals)(*solution.split(), solution.points)
         return {name: float(found[name].sum()) for name in solution.problem.terms}
 
 
@@ -108,12 +108,8 @@ def drift(solution: Solution) -> Drift:
     )
 
 
-def _parts(solution: Solution) -> tuple[Objective, Params]:
-    return cast(Objective.split(solution.problem, solution.model), np.float64)
-
-
 def _kernel(solution: Solution, points_of: Solution) -> Kernel:
-    (objective, params), batch = _parts(solution), points_of.batch
+    (objective, params), batch = solution.split(), points_of.batch
     with precision("float64"):
         count, way_out = objective.count_rows(batch.points), "Use fewer points, or kernel_traces."
         require_room(count, count, "The kernel", way_out)

@@ -15,7 +15,7 @@ from .arguments import Expression
 from .checks import real_array, require_known
 from .derivatives import Jet
 from .domains import Columns
-from .objective import Batch, Objective
+from .objective import Batch, Objective, Params
 from .precision import cast, precision
 from .problem import Problem
 from .verdict import Verdict, judge
@@ -132,6 +132,10 @@ class Solution:
         expression = self.problem.vocabulary.bind(function, "The function to evaluate")
         values = self._apply(expression, coordinates, extrapolate)
         return tuple(values) if expression.formula.is_tuple else values[0]
+
+    def split(self) -> tuple[Objective, Params]:
+        """The objective and the trainable parameters, in float64 whatever the training used."""
+        return cast(Objective.split(self.problem, self.model), np.float64)
 
     def require_layout(self, problem: Problem) -> None:
         """Refuse a problem to which this solution's model does not apply."""
