@@ -4,7 +4,6 @@ import json
 import multiprocessing
 import os
 import queue
-import resource
 import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -23,6 +22,8 @@ def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def peak_gigabytes() -> float:
     """The most memory that this process has held."""
+    import resource  # not at the top: the tests import this module, and Windows lacks that one
+
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 

@@ -80,6 +80,6 @@ def real_number(value: Any, what: str, *, positive: bool = False) -> float:
 
 def _spells_number(cell: Any) -> bool:
     try:
-        return isinstance(cell, str) and np.isfinite(float(cell))
+        return isinstance(cell, str) and bool(np.isfinite(float(cell)))
     except ValueError:
         return False

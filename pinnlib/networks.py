@@ -89,8 +89,8 @@ class Dense(eqx.Module):
     that one reverse pass over the batch gives every point's own gradient.
     """
 
-    weight: Array
-    bias: Array
+    weight: Any
+    bias: Any
     gain: float = eqx.field(default=1.0, static=True)
     probe: tuple[Array, Array] | None = None
 
@@ -286,7 +286,7 @@ def is_piecewise_linear(network: Any, inputs: int) -> bool:
 
 
 @eqx.filter_jit
-def _bends(function: Any, points: Array, direction: Array) -> Array:
+def _bends(function: Any, points: Any, direction: Any) -> Array:
     return jnp.any(Jet({(): points, (0,): direction}, ((), (0,), (0, 0))).through(function)[0, 0])
 
 

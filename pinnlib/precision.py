@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
 import numpy as np
-
-Tree = TypeVar("Tree")
 
 
 @contextmanager
@@ -17,7 +15,10 @@ def precision(dtype: Any = "float64") -> Iterator[None]:
     name = np.dtype(dtype).name
     if name not in ("float32", "float64"):
         raise ValueError(f"dtype must be 'float32' or 'float64', not {name!r}.")
-    with jax.enable_x64(name == "float64"), jax.default_matmul_precision("highest"):
+    # A CPU's products are exact by default. Asking for "highest" there makes JAX 0.12 compute
+    # each product of a matrix and a vector in a plain loop, ten times slower.
+    products = None if jax.default_backend() == "cpu" else "highest"
+    with jax.enable_x64(name == "float64"), jax.default_matmul_precision(products):
         yield
 
 
@@ -31,6 +32,6 @@ def require_support(dtype: Any) -> None:
         )
 
 
-def cast(tree: Tree, dtype: Any) -> Tree:
+def cast[Tree](tree: Tree, dtype: Any) -> Tree:
     """Copy every floating-point array of a pytree to the host, as ``dtype``."""
     return jax.tree.map(lambda a: np.array(a, dtype) if eqx.is_inexact_array(a) else a, tree)

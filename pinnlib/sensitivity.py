@@ -232,7 +232,7 @@ def _rows(objective: Objective, params: Params, points: Table, chosen: Any) -> A
 
 def _norm(matrix: np.ndarray) -> float:
     """The largest singular value, by power iteration."""
-    vector = np.random.default_rng(0).normal(size=matrix.shape[1])
+    vector = np.random.default_rng(0).normal(size=matrix.shape[1:])
     for _ in range(10):
         vector = matrix.T @ (matrix @ vector)
         vector /= np.linalg.norm(vector) or 1

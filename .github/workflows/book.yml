@@ -13,12 +13,12 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 120
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
-          python-version: "3.11"
+          python-version: "3.15"
       - run: make lint test
-      - uses: actions/upload-pages-artifact@v3
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: _build/html
 
@@ -35,7 +35,7 @@ jobs:
       name: github-pages
       url: ${{ steps.pages.outputs.page_url }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - name: Check that the Colab buttons lead to this repository
         run: |
           address="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
@@ -44,4 +44,4 @@ jobs:
             exit 1
           fi
       - id: pages
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

@@ -18,6 +18,7 @@ from execute import append_solutions
 COLAB = [
     *("jax==0.11.1", "optax==0.2.8", "numpy==2.1.3", "matplotlib==3.10.0", "ipython==7.34.0"),
     *("ipywidgets==7.7.1", "ipykernel<7", "pandas", "scipy", "threadpoolctl", "tqdm", "nbclient"),
+    "cloudpickle==3.1.2",
 ]
 
 
