@@ -3,6 +3,7 @@
 ``pinnlib.gallery``, ``pinnlib.plotting`` and ``pinnlib.widgets`` are imported on their own.
 """
 
+from . import versions  # noqa: F401  (first, since an older JAX cannot import the rest)
 from .ansatz import Constrained, Scaled
 from .boosting import Boosted, boost
 from .causal import CausalWeights
@@ -24,7 +25,7 @@ from .rules import Rule
 from .sampling import RAD, RARD, RARG, Resample
 from .settling import train_and_settle
 from .solution import History, Solution
-from .solving import UntrustedSolution, solve
+from .solving import Interrupted, UntrustedSolution, solve
 from .storage import load, save
 from .studies import Study, study
 from .training import train, untrained
@@ -54,6 +55,7 @@ __all__ = [
     "Halton",
     "Hammersley",
     "History",
+    "Interrupted",
     "Kernel",
     "ModifiedMLP",
     "NTKWeights",

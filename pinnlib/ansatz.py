@@ -12,10 +12,10 @@ import numpy as np
 from jax import Array
 from numpy.random import Generator
 
-from .checks import real_number, require_known, whole_number
+from .checks import real_number, require_known, respelled, whole_number
 from .derivatives import Jet
 from .domains import Region
-from .formulas import Formula
+from .formulas import Formula, Written
 from .networks import MLP, Dense, Frozen, initialize, is_piecewise_linear, push, waves
 from .problem import Problem
 
@@ -166,6 +166,11 @@ def scaled_parts(ansatz: Ansatz) -> list[ScaledNetworks]:
     return list(filter(is_scaled, jax.tree.leaves(ansatz, is_scaled)))
 
 
+def constraints(ansatz: Ansatz) -> list[Formula]:
+    """The different formulas of the hard constraints in it."""
+    return list(dict.fromkeys(leaf for leaf in jax.tree.leaves(ansatz) if type(leaf) is Formula))
+
+
 def flat_argument(ansatz: Ansatz, problem: Problem) -> tuple[str, str] | None:
     """A term and its argument, if that is a second derivative of a piecewise linear network."""
     for scaled in scaled_parts(ansatz):
@@ -190,18 +195,21 @@ class Constrained(Ansatz):
     """
 
     network: Any
-    transforms: Mapping[str, Callable[..., Any]]
+    transforms: Mapping[str, Written]
 
     def __init__(self, network: Any, /, **transforms: Callable[..., Any]) -> None:
-        self.network, self.transforms = network, transforms
+        self.network = network
+        self.transforms = {field: Written(function) for field, function in transforms.items()}
 
     def init(self, rng: Generator, problem: Problem) -> Ansatz:
-        require_known(self.transforms, problem.fields, "field")
+        transforms = respelled(self.transforms, problem.fields)
+        require_known(transforms, problem.fields, "field")
         vocabulary = dataclasses.replace(problem.vocabulary, unknowns=(), constants={})
         formulas = {}
-        for field, transform in self.transforms.items():
+        for field, transform in transforms.items():
             label = f"The constraint on {field!r}"
-            expression = vocabulary.bind(transform, label)
+            expression = vocabulary.bind(transform.function, label)
+            transform.require_unchanged(label)
             if any(d.order for d in expression.derivatives) or expression.formula.is_tuple:
                 raise ValueError(f"{label} must map coordinates and fields alone to one scalar.")
             formulas[field] = expression.formula

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from .checks import suggestion
+from .checks import as_argument, suggestion
 from .derivatives import COMBINED, Index, Jet, closure
 from .domains import Columns
 from .formulas import Formula, parameters
@@ -93,10 +93,15 @@ class Vocabulary:
     data: tuple[str, ...] = ()
     normal: tuple[str, ...] = ()  # the coordinates along which the normal has a component
 
-    def bind(self, function: Callable[..., Any], label: str) -> Expression:
-        """Work out what each argument means, and trace the function."""
+    def bind(
+        self, function: Callable[..., Any], label: str, traced: Formula | None = None
+    ) -> Expression:
+        """Work out what each argument means, and trace the function, unless it is ``traced``."""
         shapes, derivatives = {}, []
-        for name, has_default in parameters(function, label).items():
+        plain = {as_argument(n): n for names in self._plain_names().values() for n in names}
+        spelling = plain | {as_argument(field): field for field in self.fields}
+        for argument, has_default in parameters(function, label).items():
+            name = spelling.get(argument, argument)
             meanings = self._meanings(name)
             if len(meanings) > 1:
                 raise ValueError(
@@ -113,7 +118,10 @@ class Vocabulary:
                 derivatives += [meaning for meaning in meanings.values() if meaning]
             elif not has_default:
                 raise ValueError(f"{label} takes {name!r}, {self._why_not(name)}")
-        formula = Formula(function, shapes, label)
+        if traced is None:
+            formula = Formula(function, shapes, label)
+        else:
+            formula = traced if traced.shapes == shapes else Formula(traced.function, shapes, label)
         return Expression(formula, tuple(derivatives), self._combinable(formula, derivatives))
 
     def _combinable(
@@ -146,9 +154,10 @@ class Vocabulary:
         for row, (field, depends_on) in enumerate(self.fields.items()):
             if name == field:
                 meanings["a field"] = Derivative(name, row, (((), None),))
-            if not name.startswith(f"{field}_"):
+            prefix = f"{as_argument(field)}_"
+            if not name.startswith(prefix):
                 continue
-            suffix = name.removeprefix(f"{field}_")
+            suffix = name.removeprefix(prefix)
             for spelling in _spellings(suffix, depends_on):
                 index = tuple(sorted(map(self.coordinates.index, spelling)))
                 kind = f"the derivative of {field} in {', '.join(sorted(spelling))}"

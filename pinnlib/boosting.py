@@ -15,8 +15,9 @@ from .networks import Frozen
 from .objective import Objective
 from .precision import precision
 from .problem import Problem
+from .progress import reported
 from .solution import Solution
-from .training import stage_seed, train, untrained
+from .training import Deadline, stage_seed, train, untrained
 
 
 class Boosted(Ansatz):
@@ -37,6 +38,7 @@ class Boosted(Ansatz):
         )
 
 
+@reported
 def boost(
     problem: Problem,
     stages: Sequence[Any],
@@ -44,6 +46,7 @@ def boost(
     *,
     rho: float | Literal["residual"] = 0.5,
     seed: int = 0,
+    max_seconds: float | None = None,
     **options: Any,
 ) -> Solution:
     """Train f_m = f_(m-1) + ρ_m h_m, stage by stage, after Fang, Wang and Perdikaris (2023).
@@ -57,6 +60,7 @@ def boost(
         rho: A decay, so that ρ_m = rhoᵐ. Or "residual": choose ρ_m so that the untrained stage
             changes the weighted residuals by as much as is left of them, but at most 1. This is
             in the spirit of Wang and Lai (2023).
+        max_seconds: For all stages together. Each gets an equal share of what is left.
         options: Passed to :func:`train` for each stage, so ``steps`` counts one stage's.
     """
     if not isinstance(stages, Sequence) or not stages:
@@ -64,6 +68,8 @@ def boost(
     decay = (
         None if rho == "residual" else real_number(rho, "rho, unless 'residual',", positive=True)
     )
+    deadline = Deadline(max_seconds)
+    options["max_seconds"] = deadline.share(1 / len(stages))
     whole = train(problem, stages[0], optimizer, seed=seed, **options).with_end_kept()
     for m, network in enumerate(stages[1:], start=1):
         if whole.history.cut_short:
@@ -71,6 +77,7 @@ def boost(
         own_seed = stage_seed(seed, m)
         resumed = problem.replace(unknowns=whole.unknowns) if problem.unknowns else problem
         step = decay**m if decay else min(1, matching_rho(whole, network, own_seed))
+        options["max_seconds"] = deadline.share(1 / (len(stages) - m))
         stage = train(resumed, Boosted(whole, network, step), optimizer, seed=own_seed, **options)
         history = whole.history.then(stage.with_end_kept().history)
         whole = dataclasses.replace(stage, problem=problem, history=history)

@@ -12,6 +12,7 @@ from jax import Array
 from .checks import real_array, real_number, require_known, whole_number
 from .domains import Region
 from .objective import Batch, Objective, Params
+from .problem import HANDOVER
 from .rules import POINT_WEIGHTS, Rule
 
 
@@ -29,7 +30,8 @@ class CausalWeights(Rule):
     Time is cut into ``bins`` equal bins, and every point in bin i gets the weight wᵢ. Lₖ is the
     mean squared residual in bin k, summed over the terms that fill the domain, and L₀ is the
     weighted loss of the terms at the first time. The paper has a grid of times in place of bins,
-    and new weights at every step.
+    and new weights at every step. The first time is that of the initial conditions, or of a
+    window's handover. If that is not the earliest, the bins run backward from it too.
 
     Args:
         epsilon: One value, kept throughout; or a schedule. The next in a schedule takes over when
@@ -73,11 +75,11 @@ class CausalWeights(Rule):
             2**31 - 1 if patience is None else whole_number(patience, "patience")
         )
         self.bins, self.period = whole_number(bins, "bins"), whole_number(period, "period")
-        self.start, self.time = start, time
+        self.start, self.time = bool(start), time
 
     def init(self, objective: Objective, params: Params, batch: Batch) -> tuple[Batch, Any]:
         require_known([self.time], objective.domain.names, "coordinate")
-        if not self._interior(objective):
+        if not objective.equations:
             raise ValueError("Causal weights need a term whose place fills the domain.")
         state = _State(np.int32(0), np.int32(0))
         first = eqx.filter_jit(CausalWeights.update)(self, objective, params, batch, state, None)
@@ -86,24 +88,27 @@ class CausalWeights(Rule):
     def update(
         self, objective: Objective, params: Params, batch: Batch, state: Any, key: Any
     ) -> tuple[Batch, Any]:
-        interior, (low, high) = self._interior(objective), self._range(objective)
+        origin, (low, high) = self._origin(objective, params, batch), self._range(objective)
+        reach = jnp.maximum(high - origin, origin - low)
         residuals = objective.residuals(params, batch.points)
         squares = {name: jnp.sum(r**2, axis=0) for name, r in residuals.items()}
-        bins, losses, first = {}, jnp.zeros(self.bins), jnp.zeros(())
+        # The bins after the origin, and then those before it.
+        bins, losses, first = {}, jnp.zeros(2 * self.bins), jnp.zeros(())
         for name, square in squares.items():
             times, mask = batch.points[name][self.time], batch.masks[name]
-            if name in interior:
-                share = (times - low) / (high - low)
-                bins[name] = jnp.clip((share * self.bins).astype(int), 0, self.bins - 1)
-                add = lambda v, name=name: jax.ops.segment_sum(v, bins[name], self.bins)
+            if name in objective.equations:
+                steps = (jnp.abs(times - origin) / reach * self.bins).astype(int)
+                bins[name] = jnp.minimum(steps, self.bins - 1) + self.bins * (times < origin)
+                add = lambda v, name=name: jax.ops.segment_sum(v, bins[name], 2 * self.bins)
                 losses += add(mask * square) / jnp.maximum(add(mask.astype(square.dtype)), 1)
             elif self.start:
-                at_first = jnp.all((times == low) | ~mask)
+                at_first = jnp.all((times == origin) | ~mask)
                 first += at_first * jnp.sum(batch.weights(name) * square)
         last = len(self.epsilon) - 1
-        before = first + jnp.append(0, jnp.cumsum(losses[:-1]))
+        earlier = jnp.pad(losses.reshape(2, -1)[:, :-1], ((0, 0), (1, 0)))
+        before = first + jnp.cumsum(earlier, axis=1).ravel()
         weights = jnp.exp(-jnp.asarray(self.epsilon)[jnp.minimum(state.level, last)] * before)
-        onward = (weights[-1] > self.threshold) | (
+        onward = (weights.min() > self.threshold) | (
             (state.age + 1 >= self.patience) & (state.level < last)
         )
         state = _State(state.level + onward, jnp.where(onward, 0, state.age + 1))
@@ -117,7 +122,21 @@ class CausalWeights(Rule):
         axis = domain.names.index(self.time)
         return domain.lower[axis], domain.upper[axis]
 
-    def _interior(self, objective: Objective) -> list[str]:
-        return [
-            n for n, p in objective.places.items() if isinstance(p, Region) and p.free == p.names
-        ]
+    def _origin(self, objective: Objective, params: Params, batch: Batch) -> Array:
+        """The time from which the solution is built, in either direction."""
+        handover, conditions, tables = [], [], []
+        for name, place in objective.places.items():
+            times, mask = batch.points[name][self.time], batch.masks[name]
+            at_one_time = mask.any() & jnp.all((times == times[0]) | ~mask)
+            moment = jnp.where(at_one_time, times[0], jnp.inf)
+            if name == HANDOVER:
+                handover.append(moment)
+            elif isinstance(place, Region) and self.time in place.fixed:
+                conditions.append(moment)
+            elif not isinstance(place, Region) and not params.scaled_unknowns:
+                tables.append(moment)  # with unknowns, they are rather measurements
+        origin = self._range(objective)[0]
+        for moments in (tables, conditions, handover):  # each outranks those before it
+            earliest = jnp.array([*moments, jnp.inf]).min()
+            origin = jnp.where(jnp.isfinite(earliest), earliest, origin)
+        return origin

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .ansatz import Constrained, Model, build
-from .checks import real_number, require_known
+from .checks import real_number, require_known, respelled
 from .formulas import parameters
-from .misses import survey
+from .misses import survey, with_seams
 from .networks import MLP
 from .problem import Problem
 
@@ -47,7 +47,8 @@ def check(problem: Problem, /, **known: Callable[..., Any] | float) -> Check:
     """Put a known or manufactured solution through the terms.
 
     Give each field as a ``jax.numpy`` function of coordinates, and each unknown its true value.
-    Scales, corners and noise are treated as in :class:`Verdict`.
+    Scales, corners and narrow features are treated as in :class:`Verdict`. A term that states its
+    noise may miss by 1.5 times that. A periodic coordinate ``x`` adds the term "periodic in x".
 
     >>> from pinnlib import Box, Problem, Term, check
     >>> line = Box(x=(0, 1))
@@ -55,6 +56,7 @@ def check(problem: Problem, /, **known: Callable[..., Any] | float) -> Check:
     >>> check(Problem(line, ["u"], {"slope": slope, "end": end}), u=lambda x: x**2).failed
     ['slope']
     """
+    known = respelled(known, [*problem.fields, *problem.unknowns])
     require_known(known, [*problem.fields, *problem.unknowns], "field or unknown")
     if missing := [name for name in (*problem.fields, *problem.unknowns) if name not in known]:
         raise ValueError(f"check needs {missing[0]!r} too.")
@@ -66,8 +68,10 @@ def check(problem: Problem, /, **known: Callable[..., Any] | float) -> Check:
         require_known(needed, problem.fields[name], f"coordinate of {name!r} called")
     ansatz = build(Constrained(MLP(()), **fields), np.random.default_rng(0), problem)
     values = {name: real_number(known[name], f"The unknown {name!r}") for name in problem.unknowns}
-    found = survey(problem, Model.start(ansatz, values, problem))
-    residuals = {name: miss.relative(found.variation) for name, miss in found.misses.items()}
-    return Check(
-        residuals, {name: miss.worst(problem.domain) for name, miss in found.misses.items()}
-    )
+    model = Model.start(ansatz, values, problem)
+    found, residuals, worst = survey(with_seams(problem, model), model), {}, {}
+    for name, miss in found.misses.items():
+        residuals[name], worst[name] = miss.relative(found.variation), miss.worst(problem.domain)
+        if miss.narrow and (unseen := miss.unseen(found.variation)) > residuals[name]:
+            residuals[name], worst[name] = unseen, f"it has a narrow feature at {miss.narrow.where}"
+    return Check(residuals, worst)

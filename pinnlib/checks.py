@@ -1,8 +1,10 @@
 """Checks of user input that several modules share."""
 
 import difflib
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any
 
@@ -21,6 +23,43 @@ def require_known(names: Iterable[str], valid: Collection[str], what: str) -> No
     for name in names:
         if name not in valid:
             raise ValueError(f"There is no {what} {name!r}. {suggestion(name, valid)}")
+
+
+def as_argument(name: str) -> str:
+    """A name as Python reads it in code, where the micro sign, for one, becomes a Greek mu."""
+    return unicodedata.normalize("NFKC", name)
+
+
+def respelled[Value](given: Mapping[str, Value], names: Iterable[str]) -> dict[str, Value]:
+    """Keyword arguments, under the names as the user first spelled them."""
+    spelling = {as_argument(name): name for name in names}
+    return {spelling.get(as_argument(name), name): value for name, value in given.items()}
+
+
+def require_aligned(columns: Mapping[str, Any]) -> None:
+    """Refuse pandas columns whose labels would pair the rows otherwise than their positions do."""
+    indexes = {name: c.index for name, c in columns.items() if hasattr(c, "iloc")}
+    for (first, labels), (second, others) in pairwise(indexes.items()):
+        if len(labels) == len(others) and not labels.equals(others):
+            raise ValueError(
+                f"Columns {first!r} and {second!r} have different indexes, so their rows could be "
+                "paired in two ways. To pair them by label, take both from one DataFrame, or use "
+                ".reindex_like. To pair them by position, use .to_numpy()."
+            )
+
+
+def chosen_terms(terms: str | Iterable[str] | None) -> tuple[str, ...] | None:
+    """A rule's choice of terms: one, several, or None for its default."""
+    if terms is None:
+        return None
+    return (terms,) if isinstance(terms, str) else tuple(terms)
+
+
+def by_name(values: Any, what: str) -> Mapping[str, Any]:
+    """An option that gives a number for each of some names, or is left out."""
+    if not isinstance(values, Mapping | None):
+        raise TypeError(f"{what} must map names to values, as in {{'k': 1.0}}, not {values!r}.")
+    return values or {}
 
 
 def by_term(values: Any, terms: Collection[str], what: str) -> Mapping[str, Any]:

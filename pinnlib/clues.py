@@ -6,16 +6,22 @@ from functools import cached_property
 import numpy as np
 
 from .ansatz import flat_argument, scaled_parts
+from .contrast import evened
 from .domains import Columns, Region
+from .evidence import overall_variation
+from .formulas import taking
+from .judging import judge
 from .misses import Miss
 from .ntk import kernel_traces
 from .precision import precision
+from .problem import Problem
 from .scaling import field_scales
 from .solution import Solution
-from .verdict import ERROR_LIMIT, MISS_LIMIT, judge, overall_variation, worst_term
+from .verdict import ERROR_LIMIT, MISS_LIMIT, named, subject, worst_term
 from .windows import obstacle, origin
 
 _Clues = Iterator[str]
+STEEP = 15  # times the slope of a smooth field of the same variation
 
 
 class Clues:
@@ -41,6 +47,41 @@ class Clues:
         if flat := flat_argument(self.solution.model.ansatz, self.problem):
             yield f"Term {flat[0]!r} takes {flat[1]}, but the network is made of straight pieces."
 
+    def on_given_points(self) -> _Clues:
+        for name in self.whole.problem.equations_on_points:
+            yield f"Term {name!r} holds only at its own points, and nothing tests it between them."
+
+    def narrow(self) -> _Clues:
+        for name, size in self.whole.verdict.narrow.items():
+            yield f"Where hardly a point falls, {name!r} misses by {size:.1e} of its scale in all."
+
+    def misfit(self) -> _Clues:
+        if self.whole.verdict.misfits and not self.far:
+            names = " and ".join(map(repr, self.whole.verdict.misfits))
+            yield f"The readings of {names} do not scatter about the fit as noise would."
+
+    def shocked(self) -> _Clues:
+        """Non-linear equations of first order, whose solution has all but jumped in space."""
+        problem = self.problem
+        space = [name for name in problem.domain.names if name != "t"]
+        if "t" not in problem.domain.names or not _can_shock(problem):
+            return
+        inside = self.evidence.survey.inside
+        for field, size in zip(problem.fields, self.evidence.survey.variation, strict=True):
+            for name in (name for name in space if name in problem.fields[field]):
+                slope = taking([f"{field}_{name}"], lambda slope: slope)
+                slopes = np.abs(self.solution.evaluate(slope, **inside))
+                steepness = slopes.max() * np.ptp(problem.domain.bounds[name]) / (np.pi * size)
+                if steepness > STEEP:
+                    yield (
+                        f"The equations are non-linear, with no second derivative to smooth a "
+                        f"front, and near {name}={inside[name][slopes.argmax()]:.3g} {field!r} is "
+                        f"{steepness:.0f} times as steep as a smooth field. No network can jump."
+                    )
+
+    def unfinished(self) -> _Clues:
+        yield f"{self.whole.history.message} No other cause shows."
+
     def amplified(self) -> _Clues:
         error = max(self.whole.verdict.errors.values())
         if self.verdict.trusted and error > ERROR_LIMIT:
@@ -59,7 +100,7 @@ class Clues:
     @cached_property
     def natural(self) -> tuple[dict[str, float], dict[str, float]]:
         with precision("float64"):
-            return field_scales(self.whole.problem)
+            return field_scales(evened(self.whole.problem))
 
     def badly_scaled(self) -> _Clues:
         *_, offsets, scales = scaled_parts(self.solution.model.ansatz)[0].affine.value
@@ -76,15 +117,13 @@ class Clues:
             yield f"{', '.join(map(repr, free))} can change with no residual."
 
     def noisy(self) -> _Clues:
-        if max(self.verdict.uncertainties.values()) > 0.005:
-            name = max(self.problem.fields, key=self.verdict.uncertainties.__getitem__)
-            share = self.verdict.uncertainties[name]
-            yield f"The stated noise leaves {name!r} uncertain by {share:.1%}."
-        miss = self.misses[self.worst]
-        measured = set(miss.points) - set(self.problem.domain.names)
-        if measured and miss.counted.sum() >= 20 and self.roughness(miss)[0] > 0.5:
-            size = np.sqrt(np.mean(miss.residuals[:, miss.counted] ** 2))
-            yield f"Term {self.worst!r} scatters by {size:.2g} from point to point."
+        for name, noise in self.problem.with_noise(self.verdict.estimated_noise).readings.items():
+            error = max(self.verdict.errors.values())
+            if noise.any() and ERROR_LIMIT < error < 10 * max(self.verdict.uncertainties.values()):
+                yield (
+                    f"Term {name!r} has a noise of {noise.max():.2g}, and the error is of the size "
+                    "that following it would cause."
+                )
 
     def late_first(self) -> _Clues:
         if (
@@ -122,22 +161,27 @@ class Clues:
             miss = self.misses[name]
             gap = miss.squares.mean() / (self.solution.history.losses[name][-1] or 1e-300)
             top = np.sort(miss.squares)[-len(miss.squares) // 50 :].sum() / miss.squares.sum()
-            if self.verdict.residuals[name] > MISS_LIMIT / 10 and (gap > 5 or top > 0.8):
+            worst = miss.worst(self.problem.domain)
+            if self.verdict.residuals[name] <= MISS_LIMIT / 10:
+                continue
+            if gap > 5:
                 yield (
-                    f"On fresh points the loss of {name!r} is {gap:.2g} times that in training. "
-                    f"2% of them hold {top:.0%} of it, and {miss.worst(self.problem.domain)}."
+                    f"On fresh points the loss of {name!r} is {gap:.2g} times that in training, "
+                    f"and {worst}."
                 )
+            elif top > 0.8:
+                yield f"2% of the points hold {top:.0%} of the loss of {name!r}, and {worst}."
 
     def contradictory(self) -> _Clues:
         if len(self.stuck) > 1:
-            names = ", ".join(map(repr, self.stuck))
+            names = ", ".join(map(named, self.stuck))
             yield f"The terms {names} all miss, and no step can mend them all."
 
     def unbalanced(self) -> _Clues:
         if self.solution.history.optimizer == "GaussNewton":  # which evens out the kernel itself
             return
         solution, traces = self.solution, kernel_traces(self.solution)
-        sizes = {name: len(solution.batch.masks[name]) for name in self.misses}
+        sizes = {name: len(solution.batch.masks[name]) for name in self.misses if name in traces}
         pulls = {name: solution.weights[name] * traces[name] / n for name, n in sizes.items()}
         strongest = max(pulls, key=pulls.__getitem__)
         residuals = self.verdict.residuals
@@ -146,8 +190,8 @@ class Clues:
         neglected = residuals[weakest] > 30 * residuals[strongest]
         if (ratio := pulls[strongest] / (pulls[weakest] or np.inf)) > (3 if neglected else 20):
             yield (
-                f"Term {weakest!r} misses by {residuals[weakest]:.1e} of its scale, and its "
-                f"weighted kernel is {ratio:.2g} times smaller than that of {strongest!r}."
+                f"{subject(weakest)} misses by {residuals[weakest]:.1e} of its scale, and its "
+                f"weighted kernel is {ratio:.2g} times smaller than that of {named(strongest)}."
             )
 
     def too_smooth(self) -> _Clues:
@@ -158,7 +202,7 @@ class Clues:
         own = max(_cycles(self.problem.domain, found.inside, field)[1] for field in found.fields)
         if white < 0.5 and cycles > max(3, 2.5 * own):
             yield (
-                f"The residual of {self.worst!r} has about {cycles:.0f} waves, "
+                f"The residual of {named(self.worst)} has about {cycles:.0f} waves, "
                 f"and the network has learned about {own:.1f}."
             )
 
@@ -170,6 +214,20 @@ class Clues:
         points = {name: column[miss.counted] for name, column in miss.points.items()}
         largest = miss.residuals[np.argmax(np.sum(miss.residuals**2, axis=1))]
         return _cycles(self.problem.domain, points, largest[miss.counted])
+
+
+def _can_shock(problem: Problem) -> bool:
+    """Whether no equation has a second derivative, and some wave's speed depends on the fields."""
+    equations = [problem.expressions[name] for name in problem.equations]
+    if any(d.order > 1 for equation in equations for d in equation.derivatives):
+        return False
+    for equation in equations:
+        sought = [d.name for d in equation.derivatives]
+        slopes = [d.name for d in equation.derivatives if d.order]
+        # An equation with no derivative can only be there to define a flux.
+        if not all(equation.formula.is_linear_in(name, sought) for name in slopes or sought):
+            return True
+    return False
 
 
 def _cycles(domain: Region, points: Columns, values: np.ndarray) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """``diagnose``: what went wrong in a run, the evidence, and what to try."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -7,31 +8,112 @@ import numpy as np
 
 from .clues import Clues
 from .misses import Miss
-from .solution import Solution
+from .solution import SOLVE, Solution
 
 MOST_FINDINGS = 3
 
-# Each cause with its test, advice and chapter. One that can explain another comes before it.
+MORE_TIME = "Give solve more time, as with max_seconds={seconds}, or try another seed."
+LARGER = "Train for longer, with more points or a larger network."
+
+
+class Cause(NamedTuple):
+    """A test, and what to do if it finds evidence.
+
+    Attributes:
+        advice: Remedies, the first of which that the run has not used is given. Each is under the
+            name of its method; the last, which is always open, is under "".
+        after_solve: The advice for a result of ``solve``, which has tried the usual remedies, if
+            it differs. Where that is empty, the cause cannot be the user's concern.
+    """
+
+    test: Callable[[Clues], Iterator[str]]
+    chapter: str
+    advice: dict[str, str]
+    after_solve: str | None = None
+
+
+# A cause that can explain another comes before it.
 CAUSES = {
-    "no curvature": (Clues.straight, "Use a smooth activation, such as tanh.", "activations"),
-    "too large a step": (Clues.unstable, "Lower the learning rate, or let it decay.", "depth"),
-    "amplified errors": (Clues.amplified, "Shorten the span, or add measurements.", "chaos"),
-    "poor scaling": (
-        Clues.badly_scaled,
-        "Wrap the network in Scaled, or use solve.",
-        "your_problem",
+    "no curvature": Cause(
+        Clues.straight, "activations", {"": "Use a smooth activation, such as tanh."}
     ),
-    "not determined": (Clues.undetermined, "Add the missing condition, or more data.", "inverse"),
-    "noisy data": (Clues.noisy, "State it with Term(noise=...), or take more readings.", "inverse"),
-    "late times fitted first": (Clues.late_first, "March in time, with march or solve.", "causal"),
-    "trivial solution": (Clues.trivial, "Start from an easier problem, or march.", "advection"),
-    "unresolved regions": (Clues.unresolved, "Redraw the points, with rules=[RAD()].", "sampling"),
-    "contradictory terms": (Clues.contradictory, "Test the terms with check.", "beyond_poisson"),
-    "unbalanced terms": (Clues.unbalanced, "Use rules=[NTKWeights()].", "adaptive_weights"),
-    "spectral bias": (Clues.too_smooth, "Use FourierFeatures, or GaussNewton.", "ntk"),
-    "rounding error": (Clues.rounded, "Train with dtype='float64'.", "second_order"),
+    "no fresh points": Cause(
+        Clues.on_given_points, "sampling", {"": "State the equation on a region."}
+    ),
+    "a narrow feature": Cause(
+        Clues.narrow, "sampling", {"": "Widen it, keeping its total, or cut it out of the domain."}
+    ),
+    "too large a step": Cause(
+        Clues.unstable,
+        "depth",
+        {"": "Lower the learning rate, or let it decay."},
+        "Look for a logarithm, root or division that can fail, or try another seed.",
+    ),
+    "amplified errors": Cause(
+        Clues.amplified, "chaos", {"": "Shorten the span, or add measurements."}
+    ),
+    "poor scaling": Cause(
+        Clues.badly_scaled, "your_problem", {"": "Wrap the network in Scaled, or use solve."}, ""
+    ),
+    "a shock": Cause(
+        Clues.shocked,
+        "advection",
+        {"": "Add viscosity, and smooth any jump in the start, as the guide shows."},
+    ),
+    "not determined": Cause(
+        Clues.undetermined, "inverse", {"": "Add the missing condition, or more data."}
+    ),
+    "misfit": Cause(
+        Clues.misfit,
+        "inverse",
+        {"": "Plot the readings less the fit; then mend the model, the reading or the noise."},
+    ),
+    "noisy data": Cause(
+        Clues.noisy, "inverse", {"": "Let the equations outweigh the data, or use solve."}, ""
+    ),
+    "late times fitted first": Cause(
+        Clues.late_first,
+        "causal",
+        {"march": "March in time, with march or solve.", "": "Use shorter windows."},
+        "",
+    ),
+    "trivial solution": Cause(
+        Clues.trivial,
+        "advection",
+        {"march": "Start from an easier problem, or march.", "": "Start from an easier problem."},
+        "Reach it from an easier problem, with continuation.",
+    ),
+    "unresolved regions": Cause(
+        Clues.unresolved,
+        "sampling",
+        {"RAD": "Redraw the points, with rules=[RAD()].", "": LARGER},
+        MORE_TIME,
+    ),
+    "contradictory terms": Cause(
+        Clues.contradictory, "beyond_poisson", {"": "Test the terms with check."}
+    ),
+    "unbalanced terms": Cause(
+        Clues.unbalanced,
+        "adaptive_weights",
+        {"NTKWeights": "Use rules=[NTKWeights()].", "": "Use GaussNewton(scale_rows=True)."},
+    ),
+    "spectral bias": Cause(
+        Clues.too_smooth,
+        "ntk",
+        {"GaussNewton": "Use FourierFeatures, or GaussNewton.", "": "Use FourierFeatures."},
+        "The field is too rich for solve's network. Use train, with FourierFeatures.",
+    ),
+    "rounding error": Cause(Clues.rounded, "second_order", {"": "Train with dtype='float64'."}),
 }
+UNFINISHED = Cause(
+    Clues.unfinished,
+    "optimizers",
+    {"GaussNewton": "Train for longer or with a larger step, or use GaussNewton.", "": LARGER},
+    MORE_TIME,
+)
 EVEN_IF_TRUSTED = ("too large a step", "rounding error")
+# These would show as several other causes too, whose remedies cannot help.
+EXPLAIN_ALL = ("no curvature", "no fresh points", "a narrow feature", "a shock", "misfit")
 
 
 class Finding(NamedTuple):
@@ -82,16 +164,25 @@ def diagnose(solution: Solution) -> Diagnosis:
     march they concern the first window that fails, or else the worst.
     """
     clues, findings = Clues(solution), []
-    for cause, (test, advice, chapter) in CAUSES.items():
-        if solution.verdict.trusted and cause not in EVEN_IF_TRUSTED:
+    for name, cause in CAUSES.items():
+        if solution.verdict.trusted and name not in EVEN_IF_TRUSTED:
             continue
-        with np.errstate(all="ignore"):  # a run that diverged overflows
-            if evidence := next(test(clues), None):
-                findings.append(Finding(cause, evidence, advice, chapter))
-        if len(findings) == MOST_FINDINGS or (evidence and test is Clues.straight):
-            break
+        if finding := _finding(name, cause, clues):
+            findings.append(finding)
+            if len(findings) == MOST_FINDINGS or name in EXPLAIN_ALL:
+                break
     if not (findings or solution.verdict.trusted):
-        evidence = f"{solution.history.message} No other cause shows."
-        advice = "Train for longer or with a larger step, or use GaussNewton."
-        findings.append(Finding("unfinished", evidence, advice, "optimizers"))
+        findings += filter(None, [_finding("unfinished", UNFINISHED, clues)])
     return Diagnosis(solution, tuple(findings), clues.worst, clues.misses[clues.worst])
+
+
+def _finding(name: str, cause: Cause, clues: Clues) -> Finding | None:
+    history = clues.whole.history
+    used = {history.optimizer, *history.methods, *(["march"] if clues.whole.windows else [])}
+    advice = next(text for method, text in cause.advice.items() if not method or method not in used)
+    if SOLVE in used and cause.after_solve is not None:
+        minutes = int(np.ceil(4 * history.seconds[-1] / 60))
+        advice = cause.after_solve.format(seconds=60 * minutes)
+    with np.errstate(all="ignore"):  # a run that diverged overflows
+        evidence = advice and next(cause.test(clues), None)
+    return Finding(name, evidence, advice, cause.chapter) if evidence else None

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from .checks import real_array, real_number, require_known, whole_number
+from .checks import real_array, real_number, require_aligned, require_known, whole_number
 from .geometry import Shape, Solid, Sphere
 
 Columns = dict[str, Any]
@@ -24,6 +24,11 @@ class Place(eqx.Module):
         """The columns that :meth:`expand` supplies, other than a region's coordinates."""
         raise NotImplementedError
 
+    @property
+    def fills_domain(self) -> bool:
+        """Whether every coordinate varies freely here, as for an equation."""
+        return False
+
     def expand(self, points: Columns) -> Columns:
         """The table on which the residual is evaluated, for these points of the place."""
         return points
@@ -37,13 +42,14 @@ class Points(Place):
     """Given points with data columns: ``Points(t=times, x=0.5, measured=values)``.
 
     Columns may be lists, arrays of shape (N,) or (N, 1), pandas Series, or grids of one shape.
-    A single number stands for every row. Columns ``n_x``, ``n_y``, ... give the outward normal,
-    and so make ``u_n`` available.
+    Series must share their index. A single number stands for every row. Columns ``n_x``, ``n_y``,
+    ... give the outward normal, and so make ``u_n`` available.
     """
 
     columns: Columns
 
     def __init__(self, **columns: Any) -> None:
+        require_aligned(columns)
         arrays = {name: real_array(values, f"Column {name!r}") for name, values in columns.items()}
         sized = {name: np.atleast_1d(a.squeeze()) for name, a in arrays.items() if a.ndim}
         longest = max(sized, key=lambda name: sized[name].size, default="")
@@ -84,6 +90,10 @@ class Region(Place):
     def free(self) -> tuple[str, ...]:
         """The coordinates that vary over the region."""
         return tuple(n for n in self.names if n not in self.fixed and n != self.paired)
+
+    @property
+    def fills_domain(self) -> bool:
+        return self.free == self.names
 
     @property
     def bounds(self) -> dict[str, tuple[float, float]]:
@@ -229,6 +239,21 @@ class Region(Place):
             points = self.lower[:, None] + (self.upper - self.lower)[:, None] * unit
         return dict(zip(self.names, points, strict=True))
 
+    def candidates(self, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each point's own image, shape (coordinates, N), and whether the region holds it."""
+        if self.shape:
+            return self.shape.candidates(unit, self.lower, self.upper)
+        return np.stack([*self.from_unit(unit).values()]), np.ones(unit.shape[1], bool)
+
+    def on_boundary(self, columns: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Whether each point lies on the boundary in space, or at the earliest time."""
+        points = np.stack([columns[name] for name in self.names])
+        unit = (points - self.lower[:, None]) / (self.upper - self.lower)[:, None]
+        rounding = 1e-6  # of data kept in float32
+        in_space = np.array(self.names)[:, None] != "t"
+        found = ((unit < rounding) | ((unit > 1 - rounding) & in_space)).any(axis=0)
+        return found | self.shape.on_surface(points) if self.shape else found
+
     def require_inside(self, columns: Mapping[str, np.ndarray], advice: str = "") -> None:
         """Refuse the first point outside the region, allowing for data rounded to float32."""
         self.require_within_bounds(columns, advice)
@@ -305,6 +330,11 @@ class Disc(Region):
 def _range(name: str, value: Any) -> tuple[float, float]:
     if np.shape(value) != (2,):
         raise ValueError(f"The range of {name!r} must be a pair (lower, upper), not {value!r}.")
+    if any(isinstance(end, float | np.floating) and np.isinf(end) for end in value):
+        raise ValueError(
+            f"The range of {name!r} is infinite. Cut it where the solution has settled, or map it "
+            f"onto a finite one, as s = {name} / (1 + |{name}|) does, and state the equation in s."
+        )
     low, high = (real_number(end, f"Each end of the range of {name!r}") for end in value)
     if low >= high:
         fault = "empty" if low == high else "reversed"

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from .arguments import Expression
+from .formulas import taking
 from .problem import Problem, Term
 from .scaling import small_terms
-from .windows import taking
 
 FACTOR = "easing_factor"
 STAGE = 2.0  # by how much the layer narrows from one stage to the next

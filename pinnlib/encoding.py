@@ -127,10 +127,4 @@ def _skeleton(node: Any) -> Any:
 
 
 def _assembled(cls: Any, fields: dict[str, Any]) -> Any:
-    """An instance with just these fields, whatever arguments its constructor takes."""
-    if issubclass(cls, tuple):
-        return cls(**fields)
-    node = object.__new__(cls)
-    for field in dataclasses.fields(cls):
-        object.__setattr__(node, field.name, fields[field.name])
-    return node
+    return cls(**fields) if issubclass(cls, tuple) else networks.assembled(cls, fields)

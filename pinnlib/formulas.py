@@ -1,36 +1,21 @@
 """Users' functions of one point, traced once and checked, then applied to many points."""
 
-import hashlib
 import inspect
-from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
+from jax.extend.core import ClosedJaxpr
 
+from .checks import as_argument
+from .closures import ByValue, HoldsCode, changed_variables, pinned
 from .precision import precision
+from .programs import Fingerprinted, digest, map_numbers, steps, trace
 
-
-class Fingerprinted:
-    """Equal to another that computes the same thing, so that JAX reuses compiled code.
-
-    JAX itself compares functions by identity. It would recompile for a lambda typed twice, and
-    reuse stale code for a function whose global variables have since changed.
-    """
-
-    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
-        program = jax.jit(lambda *a: function(*a), keep_unused=True).lower(*arguments).as_text()
-        opaque = "callback" in program  # the text does not say what a callback does
-        self.fingerprint = object() if opaque else hashlib.sha256(program.encode()).digest()
-
-    def __hash__(self) -> int:
-        return hash(self.fingerprint)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Fingerprinted) and self.fingerprint == other.fingerprint
+REDUCTIONS = ("reduce_sum", "reduce_max", "reduce_min", "reduce_prod")
 
 
 def parameters(function: Any, label: str) -> dict[str, bool]:
@@ -44,6 +29,53 @@ def parameters(function: Any, label: str) -> dict[str, bool]:
     return {parameter.name: parameter.default is not parameter.empty for parameter in found}
 
 
+def taking(names: Sequence[str], function: Callable[..., Any]) -> Callable[..., Any]:
+    """``function``, with these names for its arguments."""
+
+    def named(**values: Any) -> Any:
+        return function(*(values[name] for name in names))
+
+    names = [as_argument(name) for name in names]
+    arguments = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
+    named.__signature__ = inspect.Signature(arguments)  # type: ignore[attr-defined]
+    return named
+
+
+class Written(HoldsCode):
+    """What a function meant where it was written, so that a later change cannot pass unseen."""
+
+    code = ("function", "then")
+
+    def __init__(self, function: Any) -> None:
+        self.function, self.then, self.digest = function, pinned(function), _sketch(function)
+
+    def require_unchanged(self, label: str) -> None:
+        """Refuse a function that an outer variable has since turned into another."""
+        now = _sketch(self.function) if self.digest else None
+        if now and now == self.digest:
+            return
+        names = list(changed_variables(self.then, self.function))
+        if now or names:
+            what = f"the outer variable {names[0]!r}" if names else "something outside itself"
+            name = names[0] if names else "value"
+            raise ValueError(
+                f"{label} reads {what}, which has changed since it was written, as in a loop. "
+                f"Python would use the last value. To keep each value, write `lambda u, {name}="
+                f"{name}: ...`. To use the new one, write it again, or make {name} a constant."
+            )
+
+
+def _sketch(function: Any) -> str | None:
+    """The digest with a scalar for each argument; None if the function cannot be called so."""
+    try:
+        names = [name for name, optional in parameters(function, "").items() if not optional]
+        with precision("float64"):
+            scalars = {name: jax.ShapeDtypeStruct((), "float64") for name in names}
+            return digest(trace(lambda values: function(**values), scalars))
+    except Exception:  # a Formula reports what is wrong, when it knows the term's name
+        return None
+
+
 class Formula(Fingerprinted):
     """A function from named values at one point to a scalar or a tuple of scalars.
 
@@ -53,22 +85,30 @@ class Formula(Fingerprinted):
     def __init__(
         self, function: Callable[..., Any], shapes: Mapping[str, tuple[int, ...]], label: str
     ) -> None:
+        self.function, self.shapes, self.label = pinned(function), dict(shapes), label
         self.names, self.programs = tuple(shapes), {}
+        arguments = [as_argument(name) for name in self.names]
 
         def components(*values: Array) -> list[Array]:
-            result = _call(function, dict(zip(self.names, values, strict=True)), label)
+            result = _call(function, dict(zip(arguments, values, strict=True)), label)
             self.is_tuple = isinstance(result, tuple | list) and len(result) > 0
             return [_scalar(part, label) for part in (result if self.is_tuple else [result])]
 
-        for dtype in ("float64", "float32"):
+        for dtype in ("float32", "float64"):
             with precision(dtype):
                 values = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes.values()]
-                # A throwaway lambda, so that JAX's cache lets go of the traced program.
-                self.programs[dtype] = _detached(jax.make_jaxpr(lambda *v: components(*v))(*values))
-        self.components = len(self.programs["float64"].out_avals)
-        with precision("float64"):
-            super().__init__(self._at_point, *self.programs["float64"].in_avals)
-        self.fingerprint = (self.fingerprint, self.names)
+                self.programs[dtype] = program = _detached(trace(components, *values))
+                # This also traces any custom derivative, while its outer variables are the same.
+                super().__init__(program, self.names)
+                _require_repeatable(self.digest, _detached(trace(components, *values)), label)
+        _require_pointwise(program, label)
+        self.components = len(program.out_avals)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _traced_again, (ByValue(self.function), self.shapes, self.label, self.digest)
 
     def _at_point(self, *values: Array) -> list[Array]:
         program = self.programs[jnp.result_type(float).name]
@@ -112,15 +152,34 @@ def _detached(program: ClosedJaxpr) -> ClosedJaxpr:
     return ClosedJaxpr(jaxpr, [np.array(constant) for constant in program.consts])
 
 
-def map_numbers(jaxpr: Jaxpr, change: Callable[[np.ndarray], Any]) -> Jaxpr:
-    """A traced program with ``change`` applied to each floating-point literal, in a fixed order."""
+def _traced_again(function: Any, shapes: Any, label: str, expected: str) -> Formula:
+    formula = Formula(function, shapes, label)
+    if formula.digest != expected:
+        raise ValueError(
+            f"{label} is not what it was when its problem was made: an object that it reads has "
+            "changed, or JAX's version has. To keep a solution for later, use save and load."
+        )
+    return formula
 
-    def operand(v: Any) -> Any:
-        number = hasattr(v, "val") and jnp.issubdtype(dtype := v.aval.dtype, jnp.floating)
-        return Literal(change(np.asarray(v.val, dtype)), v.aval) if number else v
 
-    steps = [step.replace(invars=list(map(operand, step.invars))) for step in jaxpr.eqns]
-    return jaxpr.replace(eqns=steps, outvars=list(map(operand, jaxpr.outvars)))
+def _require_repeatable(first: str, second: ClosedJaxpr, label: str) -> None:
+    if digest(second) != first:
+        raise ValueError(
+            f"{label} gives another result each time that it is called, as a random number would. "
+            "It is traced only once, so one draw would serve every point and step. Draw the "
+            "numbers first, and pass them as a column of Points or as a constant."
+        )
+
+
+def _require_pointwise(program: ClosedJaxpr, label: str) -> None:
+    for step in steps(program):
+        if step.primitive.name in REDUCTIONS and not step.invars[0].aval.shape:  # type: ignore[attr-defined]
+            raise ValueError(
+                f"{label} takes a mean, sum, norm or extreme of a single number. It is called with "
+                "one point, so that would hold at each point, and not over the place. For a loss, "
+                "return the residual itself. For an integral, add a field v with the terms "
+                "`v_x - integrand` and `v` at the lower end, and state v at the upper end."
+            )
 
 
 def _call(function: Callable[..., Any], values: dict[str, Array], label: str) -> Any:

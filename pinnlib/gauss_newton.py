@@ -1,6 +1,6 @@
 """Gauss-Newton with Levenberg-Marquardt damping."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -58,6 +58,7 @@ class GaussNewton(Optimizer):
     Args:
         scale_rows: Divide each residual by the root of its entry on the NTK's diagonal, floored at
             the median for its term. This frees the step from the units of the terms.
+            Measurements share one divisor, so that they keep their weights among themselves.
         corrections: How often at most to solve again, with r replaced by r(θ + δ) - Jδ, so that
             the step follows a curved valley. One correction is geodesic acceleration (Transtrum and
             Sethna, 2012) by a full-step difference. Corrections end when they stop helping.
@@ -83,7 +84,7 @@ class GaussNewton(Optimizer):
     ) -> None:
         if memory is not None and not 0 <= memory <= 1:
             raise ValueError(f"memory must lie between 0 and 1, not {memory!r}.")
-        self.scale_rows = scale_rows
+        self.scale_rows = bool(scale_rows)
         self.corrections = whole_number(corrections, "corrections", least=0)
         self.damping = np.array(real_number(damping, "damping", positive=True))
         self.memory = None if memory is None else np.array(memory, float)
@@ -135,8 +136,7 @@ class GaussNewton(Optimizer):
 
     def _whole(self, objective: Objective, params: Params, batch: Batch, dual: bool) -> _System:
         residuals, gradients = objective.jacobians(params, batch.points)
-        diagonals = lambda name: jnp.sum(gradients[name] ** 2, axis=0)
-        factors = {name: self._row_factors(batch, name, diagonals) for name in residuals}
+        factors = self._row_factors(objective, batch, lambda n: jnp.sum(gradients[n] ** 2, axis=0))
         residual, jacobian_t = _stacked(factors, residuals), _stacked(factors, gradients)
         project = (lambda r: r) if dual else (lambda r: jacobian_t @ r)
 
@@ -154,7 +154,7 @@ class GaussNewton(Optimizer):
         size = count_parameters(params)
         count = -(-objective.count_rows(batch.points) * size // max(CHUNK_ENTRIES, size * size))
         diagonals = lambda n: objective.row_norms(params, n, batch.points[n])
-        factors = {name: self._row_factors(batch, name, diagonals) for name in batch.points}
+        factors = self._row_factors(objective, batch, diagonals)
         shares = {name: batch.shares(name) for name in batch.points}
         total = lambda summand: summed(summand, batch.points, (factors, shares), count)
 
@@ -195,14 +195,44 @@ class GaussNewton(Optimizer):
         good = lowest < system.loss
         return jnp.where(good, step, 0), good
 
-    def _row_factors(self, batch: Batch, term: str, diagonals: Callable[[str], Array]) -> Array:
-        weights = batch.weights(term)
+    def _row_factors(
+        self, objective: Objective, batch: Batch, diagonal: Callable[[str], Array]
+    ) -> Rows:
         if not self.scale_rows:
-            return jnp.sqrt(weights)
-        diagonal = diagonals(term)
-        counted = jnp.where(batch.masks[term], diagonal, jnp.nan)
-        diagonal = jnp.maximum(diagonal, jnp.nanmedian(counted, axis=1, keepdims=True))
-        return jnp.sqrt(weights / jnp.where(diagonal > 0, diagonal, jnp.inf))
+            return {name: jnp.sqrt(batch.weights(name)) for name in batch.points}
+        divisors, means = {}, {}
+        for name in batch.points:
+            own = diagonal(name)
+            if name in objective.readings:
+                means[name] = jnp.sum(batch.shares(name) * own, axis=1)
+            else:
+                counted = jnp.where(batch.masks[name], own, jnp.nan)
+                divisors[name] = jnp.maximum(own, jnp.nanmedian(counted, axis=1, keepdims=True))
+        divisors |= reading_divisors(objective.readings, batch.term_weights, means)
+        return {
+            name: jnp.sqrt(batch.weights(name) / jnp.where(divisor > 0, divisor, jnp.inf))
+            for name, divisor in divisors.items()
+        }
+
+
+def reading_divisors(noises: Mapping[str, Any], weights: Mapping[str, Any], means: Any) -> Any:
+    """What the squared rows of measurements are divided by, each of shape (components, 1).
+
+    ``means`` are their mean entries on the kernel's diagonal. All whose noise is known share one
+    divisor: another for each row would undo the weights that make the fit a classical one.
+    """
+    relative, total, weight = {}, 0.0, 0.0
+    for name, mean in means.items():
+        xp, noise = mean.__array_namespace__(), noises[name]
+        known = noise[0] > 0
+        relative[name] = xp.where(known, noise / xp.where(known, noise[0], 1), 1) ** 2
+        total += known * weights[name] * xp.mean(mean / relative[name])
+        weight += known * weights[name]
+    common = total / (weight + (weight == 0))
+    return {
+        name: xp.where(noises[name] > 0, common * relative[name], mean)[:, None]
+        for name, mean in means.items()
+    }
 
 
 def _stacked(factors: Rows, rows: Rows) -> Array:

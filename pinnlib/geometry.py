@@ -124,14 +124,16 @@ class Shape(eqx.Module):
         """Whether each point is inside, allowing for data rounded to float32."""
         return self.height(points) <= 1e-2 * self._thickness
 
+    def on_surface(self, points: Any) -> Any:
+        return abs(self.height(points)) <= self._thickness
+
     def with_surface(self, parts: Sequence[Solid]) -> "Shape":
-        """The boundary; only where it lies on a face of one of the ``parts``, if any are given."""
-        wanted = [face for part in parts for face in part.faces]
+        """The boundary; only where it runs along one of the ``parts``, if any are given."""
         surface = tuple(
             (s, f)
             for s, solid in enumerate(self.solids)
             for f, face in enumerate(solid.faces)
-            if not parts or any(eqx.tree_equal(face, other) for other in wanted)
+            if not parts or any(self._runs_along(s, face, part) for part in parts)
         )
         if not surface:
             raise ValueError("That place has no points: no part of the boundary lies there.")
@@ -144,7 +146,7 @@ class Shape(eqx.Module):
 
     def measured(self, lower: np.ndarray, upper: np.ndarray) -> "Shape":
         """The same shape, knowing what share of the candidates within these bounds it keeps."""
-        kept = self._candidates(lattice(len(lower), TRIALS), lower, upper)[1].mean()
+        kept = self.candidates(lattice(len(lower), TRIALS), lower, upper)[1].mean()
         if kept < RAREST:
             raise ValueError(
                 f"That place has no points, or fills under {RAREST:.1%} of the box around it."
@@ -157,7 +159,7 @@ class Shape(eqx.Module):
         shifts = np.random.default_rng(0).random((dimension, int((1 + 50 / count) / self.kept) + 1))
         shifted = (unit[:, None, :] + shifts[:, 1:, None]) % 1
         more = xp.concatenate([unit, shifted.reshape(dimension, -1)], axis=1)
-        points, good = self._candidates(more, lower, upper)
+        points, good = self.candidates(more, lower, upper)
         rank = xp.cumsum(good)
         return points[:, xp.searchsorted(rank, xp.arange(count) % rank[-1] + 1)]
 
@@ -171,6 +173,34 @@ class Shape(eqx.Module):
         nearest = xp.argmin(xp.stack(gaps), axis=0)
         return sum((nearest == k) * self._outward(k, points) for k in range(len(gaps)))
 
+    def _runs_along(self, s: int, face: Wall | Sphere, part: Solid) -> bool:
+        """Whether a face of solid ``s`` belongs to the part, and does not just share its plane."""
+        if same := [k for k, solid in enumerate(self.solids) if self._is_same(solid, part)]:
+            return s == same[0]
+        if not any(eqx.tree_equal(face, other) for other in part.faces):
+            return False
+        along = [axis for axis in self.space if axis not in face.axes]
+        own, shared = self._extent(self.solids[s]), self._extent(self.solids[s], part)
+        if (shared[0] >= shared[1])[along].any():
+            return False
+        if (own != shared)[:, along].any():
+            raise ValueError(
+                "That shape runs along only a piece of a wall, and the domain was not made from "
+                "it. Narrow the boundary with at, as in domain.boundary().at(x=(0, 0.5))."
+            )
+        return True
+
+    def _is_same(self, solid: Solid, part: Solid) -> bool:
+        """Whether two solids are one and the same, within the box that holds the shape."""
+        spheres = [[f for f in one.faces if isinstance(f, Sphere)] for one in (solid, part)]
+        same_box = (self._extent(solid) == self._extent(part))[:, self.space].all()
+        return bool(same_box and eqx.tree_equal(*spheres))
+
+    def _extent(self, *solids: Solid) -> np.ndarray:
+        """The lower and the upper corner of the box that the solids share with the whole shape."""
+        boxes = (self.solids[0], *solids)
+        return np.array([np.max([b.lower for b in boxes], 0), np.min([b.upper for b in boxes], 0)])
+
     @property
     def _thickness(self) -> Any:
         box = self.solids[0]
@@ -180,7 +210,7 @@ class Shape(eqx.Module):
         solid, face = self.surface[k]
         return (-1 if solid else 1) * self.solids[solid].faces[face].normal(points)
 
-    def _candidates(self, unit: Any, lower: Any, upper: Any) -> tuple[Any, Any]:
+    def candidates(self, unit: Any, lower: Any, upper: Any) -> tuple[Any, Any]:
         """Points in the bounds or on the faces, and whether each belongs to the shape."""
         xp, points = unit.__array_namespace__(), lower[:, None] + (upper - lower)[:, None] * unit
         if not self.surface:

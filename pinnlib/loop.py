@@ -87,8 +87,9 @@ class Loop(eqx.Module):
         return status
 
     def losses(self, state: State) -> Array:
-        """The losses that the next step would record. Taking it saves compiling anything new."""
-        return jax.device_get(self.run(state, np.int32(1))[1])[0]
+        """The losses on the state's own points. Taking a step saves compiling anything new."""
+        before_any_rule = state._replace(step=jax.device_put(np.int32(0), self.objective.placement))
+        return jax.device_get(self.run(before_any_rule, np.int32(1))[1])[0]
 
     def _apply_rule(self, position: int, state: State) -> State:
         rule = self.rules[position]

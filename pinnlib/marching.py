@@ -14,14 +14,16 @@ from .ansatz import Model, moved
 from .checks import by_term, real_array, real_number, require_known, whole_number
 from .domains import Points, Region
 from .objective import Batch
-from .problem import Problem
+from .problem import HANDOVER, Problem
+from .progress import reported
 from .solution import History, Solution, Window
 from .training import Deadline, stage_seed, train
-from .windows import HANDOVER, Cutter, Piecewise, origin, starting_terms
+from .windows import Cutter, Piecewise, origin, partial_span, starting_terms
 
 OVERLAP = 0.05
 
 
+@reported
 def march(
     problem: Problem,
     network: Any,
@@ -54,7 +56,7 @@ def march(
         warm_start: Begin each window with the parameters of the one before, and not afresh.
         first_steps: In place of ``steps`` for the first window, which has no warm start.
         stop_after: Stop when this many windows are done. The solution covers only those, as it
-            does after Ctrl-C or a window that diverges.
+            does after Ctrl-C or a window that diverges, and so is not trusted.
         resume: Such a partial solution, to go on from with the same arguments.
         fit: What trains a window: :func:`train`, :func:`train_and_settle`, :func:`continuation`,
             or :func:`boost`, which needs ``warm_start=False``.
@@ -114,7 +116,9 @@ def joined(
     """One solution over the span of the windows, which come in the order they were trained."""
     ordered = sorted(windows, key=lambda window: window.start + window.end)
     edges = np.unique([(window.start, window.end) for window in windows])
+    shortfall = windows[-1].solution.shortfall
     if (edges[0], edges[-1]) != problem.domain.bounds[time]:
+        shortfall = partial_span(problem, time, edges[0], edges[-1])
         problem = copy.copy(problem)
         problem.domain = problem.domain.clipped(time, edges[0], edges[-1])
     axis, last = problem.domain.names.index(time), windows[-1].solution
@@ -126,7 +130,7 @@ def joined(
     batch: Batch = jax.tree.map(lambda *parts: np.concatenate(parts), *batches)
     batch = batch.replace(term_weights=last.batch.term_weights)
     model = Model.start(ansatz, {}, problem)
-    return Solution(problem, model, last.dtype, batch, history, tuple(windows))
+    return Solution(problem, model, last.dtype, batch, history, tuple(windows), shortfall=shortfall)
 
 
 def _spans(problem: Problem, time: str, windows: Any) -> list[tuple[float, float]]:
@@ -157,6 +161,7 @@ def _resumed(
     return done
 
 
+@reported
 def continuation(
     problem: Problem,
     network: Any,
@@ -200,6 +205,10 @@ def continuation(
         history = whole.history.then(latest.history) if whole else latest.history
         whole = dataclasses.replace(latest, history=history)
         if history.cut_short:
+            if k < len(stages) - 1:
+                reached = ", ".join(f"{name} = {value}" for name, value in stages[k].items())
+                shortfall = f"It stopped at {reached}, before the end of its path."
+                whole = dataclasses.replace(whole, shortfall=shortfall)
             break
         regions = [name for name, term in problem.terms.items() if isinstance(term.place, Region)]
         options["points"] = {n: Points(**whole.points[n]) for n in regions if n not in stage.used}

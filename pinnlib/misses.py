@@ -1,26 +1,44 @@
 """How far each term is from zero, on points that training has not seen."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .ansatz import Model
+from .ansatz import Model, constraints
 from .arguments import Expression
 from .derivatives import Jet
 from .domains import Columns, Points, Region
+from .features import Features, find_features, near_corners
+from .formulas import taking
 from .objective import in_chunks
 from .precision import cast, precision
-from .problem import Problem
+from .problem import Problem, Term
 from .scaling import linearize, wavenumber
 
 EVEN, GRADED = 8192, 2048
-CORNER = 0.02
 NOISE_ALLOWANCE = 1.5
+BALANCED = 0.01  # of an equation's own derivatives at a point: so small a residual has met it
+SPIKE = 0.02  # what a spike's root mean square counts for, beside its integral
+
+
+@dataclass(frozen=True)
+class Narrow:
+    """A term's residual in the features that are too narrow for uniform points.
+
+    Attributes:
+        size: By component, the integral of its magnitude, over the size of the place.
+        share: Of the place, that this residual fills.
+        where: Where it is largest.
+    """
+
+    size: np.ndarray
+    share: float
+    where: str
 
 
 @dataclass(frozen=True)
@@ -33,13 +51,16 @@ class Miss:
         counted: The points that stand for the place: the uniform ones, away from corners.
         stiffness: The residual that a smooth error of one in each field would cause, shape
             (components, fields). The last column is for unknowns, in a term that has no field.
+        noise: By component; zero if there is none.
+        narrow: If the term has narrow features.
     """
 
     points: Columns
     residuals: np.ndarray
     counted: np.ndarray
     stiffness: np.ndarray
-    noise: float
+    noise: np.ndarray
+    narrow: Narrow | None = None
 
     @property
     def squares(self) -> np.ndarray:
@@ -49,8 +70,11 @@ class Miss:
     def worst(self, domain: Region) -> str:
         """The largest residual and its place, in words."""
         row = np.flatnonzero(self.counted)[np.argmax(self.squares)]
-        where = ", ".join(f"{name}={self.points[name][row]:.3g}" for name in domain.names)
-        return f"its residual reaches {np.linalg.norm(self.residuals[:, row]):.2g} at {where}"
+        size = np.linalg.norm(self.residuals[:, row])
+        return f"its residual reaches {size:.2g} at {self.where(row, domain)}"
+
+    def where(self, row: Any, domain: Region) -> str:
+        return _where(self.points, row, domain, 3)
 
     def scale(self, variation: np.ndarray) -> np.ndarray:
         """The residual that errors as large as the fields' variation would cause."""
@@ -58,7 +82,7 @@ class Miss:
 
     def typical(self, variation: np.ndarray) -> float:
         """The median residual over the scale, which ignores a few bad places."""
-        middle = np.median(np.abs(self.residuals[:, self.counted]), axis=1) * (not self.noise)
+        middle = np.median(np.abs(self.residuals[:, self.counted]), axis=1) * (self.noise == 0)
         return _worst_ratio(middle, self.scale(variation))
 
     def relative(self, variation: np.ndarray) -> float:
@@ -66,6 +90,14 @@ class Miss:
         squares = np.mean(self.residuals[:, self.counted] ** 2, axis=1)
         beyond = np.sqrt(np.maximum(squares - (NOISE_ALLOWANCE * self.noise) ** 2, 0))
         return _worst_ratio(beyond, self.scale(variation))
+
+    def unseen(self, variation: np.ndarray) -> float:
+        """The size of the residual in narrow features, over the scale; the worst component."""
+        return _worst_ratio(self.narrow.size, self.scale(variation)) if self.narrow else 0.0
+
+
+def _where(points: Columns, row: Any, domain: Region, digits: int) -> str:
+    return ", ".join(f"{name}={points[name][row]:.{digits}g}" for name in domain.names)
 
 
 def _worst_ratio(sizes: np.ndarray, scales: np.ndarray) -> float:
@@ -75,11 +107,15 @@ def _worst_ratio(sizes: np.ndarray, scales: np.ndarray) -> float:
 
 @dataclass(frozen=True)
 class Survey:
-    """Each term's :class:`Miss`, and the fields, shape (fields, EVEN), at points ``inside``."""
+    """Each term's :class:`Miss`, and the fields, shape (fields, EVEN), at points ``inside``.
+
+    A field's ``swing`` is the variation that its typical derivatives amount to.
+    """
 
     misses: dict[str, Miss]
     inside: Columns
     fields: np.ndarray
+    swings: np.ndarray
 
     @property
     def variation(self) -> np.ndarray:
@@ -91,33 +127,95 @@ def variation(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
     return np.maximum(np.sqrt(variance), 1e-6 * np.abs(mean))
 
 
+def with_seams(problem: Problem, model: Model) -> Problem:
+    """The problem with its periodicity as terms, if a hard constraint could break that."""
+    if not constraints(model.ansatz):
+        return problem
+    for name in problem.domain.periodic:
+        axis, fields, wanted = problem.domain.names.index(name), list(problem.fields), set()
+        for expression in problem.expressions.values():
+            for d in expression.derivatives:
+                if name in problem.fields[fields[d.field]]:
+                    orders = range(max(d.index.count(axis), 1))
+                    wanted |= {"_".join([fields[d.field], *[name] * k]) for k in orders}
+        if wanted:
+            seam = Term(problem.domain.across(name), taking(sorted(wanted), lambda *values: values))
+            problem = problem.with_term(f"periodic in {name}", seam)
+    return problem
+
+
 def survey(problem: Problem, model: Model) -> Survey:
-    """Evaluate every term on fresh points, in float64."""
+    """Evaluate every term on fresh points, and in its narrow features, in float64."""
     rng, domain = np.random.default_rng(2**63), problem.domain
     places = {name: term.place for name, term in problem.terms.items()}
     points = {n: p.columns if isinstance(p, Points) else _draw(p, rng) for n, p in places.items()}
     inside = domain.from_unit(rng.random((len(domain.names), EVEN)))
-    with precision("float64"):
-        model, constants = cast((model, problem.constants), np.float64)
-        found = _measure(
-            model, problem.expressions, places, constants, points, inside, domain.names
-        )
-        fields, measured = jax.device_get(found)
-    misses = {}
-    for name, (residuals, slopes) in sorted(measured.items(), key=lambda m: [*places].index(m[0])):
+    model, constants = cast((model, problem.constants), np.float64)
+
+    def measure(points: Mapping[str, Columns]) -> Any:
+        with precision("float64"):
+            given = (model, problem.expressions, places, constants, points, inside, domain.names)
+            return jax.device_get(_measure(*given))
+
+    fields, measured = measure(points)
+    misses, swings, readings = {}, np.zeros(len(fields)), problem.readings
+    for name, place in places.items():
         if (used := problem.used.get(name)) == 0:
             continue
-        stiffness = np.zeros((len(residuals), len(fields) + 1))
-        for d in problem.expressions[name].derivatives:
-            stiffness[:, d.field] += wavenumber(d, domain) * slopes[d.name]
-        if not problem.expressions[name].derivatives:
-            stiffness[:, -1] = sum(abs(v) * slopes.get(k, 0) for k, v in model.unknowns.items())
-        counted = np.arange(residuals.shape[1]) < (used or residuals.shape[1])
-        if isinstance(places[name], Region):
-            counted = (np.arange(len(counted)) < EVEN) & ~_near_corners(domain, points[name])
-        noise = problem.terms[name].noise or 0.0
-        misses[name] = Miss(points[name], residuals, counted, stiffness, noise)
-    return Survey(misses, inside, fields)
+        found, derivatives = measured[name], problem.expressions[name].derivatives
+        stiffness = np.zeros((len(found.residuals), len(fields) + 1))
+        for d in derivatives:
+            stiffness[:, d.field] += wavenumber(d, domain) * found.slopes[d.name]
+            if d.order and place.fills_domain:
+                swing = np.median(np.abs(found.arguments[d.name][:EVEN])) / wavenumber(d, domain)
+                swings[d.field] = max(swings[d.field], swing)
+        if not derivatives:
+            sizes = (abs(v) * found.slopes.get(k, 0) for k, v in model.unknowns.items())
+            stiffness[:, -1] = sum(sizes)
+        count = found.residuals.shape[1]
+        counted = np.arange(count) < (used or count)
+        if isinstance(place, Region):
+            counted = (np.arange(count) < EVEN) & ~near_corners(domain, points[name])
+        noise = readings.get(name, np.zeros(len(found.residuals)))
+        misses[name] = Miss(points[name], found.residuals, counted, stiffness, noise)
+        narrow = [
+            _narrow(features, measure(points | {name: features.points})[1][name], domain)
+            for features in _features(problem, model, name)
+        ]
+        worst = max(narrow, key=lambda one: one.size.sum(), default=None)
+        misses[name] = replace(misses[name], narrow=worst)
+    return Survey(misses, inside, fields, swings)
+
+
+class _Measured(NamedTuple):
+    """One term at its points."""
+
+    residuals: Any  # (components, N)
+    slopes: dict[str, Any]  # by argument, the mean size of the residual's slope; (components,)
+    arguments: Columns  # the fields and their derivatives
+    parts: Any  # the sum of the sizes of the derivatives' parts in the residual, (components, N)
+
+
+def _features(problem: Problem, model: Model, name: str) -> list[Features]:
+    """Those of a term's own formula, and those that hard constraints build into the fields."""
+    place, shared = problem.terms[name].place, problem.constants | model.unknowns
+    if not isinstance(place, Region) or place.paired:
+        return []
+    formulas = [problem.expressions[name].formula, *constraints(model.ansatz)]
+    found = [find_features(f, place, problem.domain, shared, EVEN + GRADED) for f in formulas]
+    return [features for features in found if features]
+
+
+def _narrow(features: Features, found: _Measured, domain: Region) -> Narrow:
+    with np.errstate(all="ignore"):  # a run that diverged overflows
+        unmet = np.maximum(np.abs(found.residuals) - BALANCED * found.parts, 0)
+        size = unmet @ features.shares
+        if not found.parts.any():  # a value is wrong by its residual, however narrow the spike
+            size = np.maximum(size, SPIKE * np.sqrt(unmet**2 @ features.shares))
+        heights = unmet.sum(axis=0)
+        share = (heights @ features.shares) ** 2 / (heights**2 @ features.shares)
+        row = np.argmax(heights * (features.shares > 0))
+    return Narrow(size, float(share), _where(features.points, row, domain, 5))
 
 
 def _draw(region: Any, rng: np.random.Generator) -> Columns:
@@ -156,19 +254,11 @@ def _measure(
     for name, expression in expressions.items():
         table = places[name].expand(points[name])
         read = zip(expression.derivatives, arguments(table, expression)[1:], strict=True)
-        table = table | {derivative.name: values for derivative, values in read}
-        residuals, slopes = linearize(expression, table, constants | model.unknowns)
+        values = {derivative.name: column for derivative, column in read}
+        residuals, slopes = linearize(expression, table | values, constants | model.unknowns)
         even = slice(EVEN if isinstance(places[name], Region) else None)
         sizes = {k: jnp.abs(slope[:, even]).mean(axis=1) for k, slope in slopes.items()}
-        measured[name] = (places[name].combine(residuals), sizes)
+        parts = (abs(slopes[d.name] * values[d.name]) for d in expression.derivatives if d.order)
+        total = sum(parts, jnp.zeros_like(residuals))
+        measured[name] = _Measured(places[name].combine(residuals), sizes, values, total)
     return arguments(inside, None), measured
-
-
-def _near_corners(domain: Region, table: Columns) -> np.ndarray:
-    """The points that are near two edges at once; or none, at a place that is a corner."""
-    near = [
-        np.minimum(table[name] - low, high - table[name]) < CORNER * (high - low)
-        for name, (low, high) in domain.bounds.items()
-    ]
-    cornered = np.sum(near, axis=0) >= 2
-    return cornered & (cornered.mean() < 0.9)

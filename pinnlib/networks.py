@@ -14,6 +14,7 @@ from jax import Array
 from numpy.random import Generator
 
 from .checks import real_number, require_known, whole_number
+from .closures import ByValue
 from .derivatives import Jet, sin_cos
 
 Activation = Callable[[Array], Array]
@@ -58,6 +59,11 @@ class Network(eqx.Module):
 
     def __call__(self, x: Array) -> Array:
         """The outputs at one point, (inputs,) to (outputs,)."""
+        if not any(map(eqx.is_array, jax.tree.leaves(self))):
+            raise ValueError(
+                f"This {type(self).__name__} has no parameters yet. Inside a module of your own, "
+                "draw them with .init(np.random.default_rng(seed), inputs, outputs)."
+            )
         return self.push(Jet.of_coordinates(x[:, None], [])).value[:, 0]
 
 
@@ -79,7 +85,9 @@ def initialize(network: Any, rng: Generator, inputs: int, outputs: int) -> Any:
 
 def push(network: Any, jet: Jet) -> Jet:
     """Push a jet through any network: by its own ``push``, or else by forward-mode autodiff."""
-    return network.push(jet) if isinstance(network, Network) else jet.through(network)
+    # A subclass that has its own __call__ means that, and not the push that it inherits.
+    pushes = type(network).__call__ is Network.__call__
+    return network.push(jet) if pushes else jet.through(network)
 
 
 class Dense(eqx.Module):
@@ -157,6 +165,19 @@ class MLP(Network):
         self.widths = tuple(whole_number(width, "Each width") for width in self.widths)
         self.activation = _look_up(self.activation, ACTIVATIONS, "activation")
         self.initializer = _look_up(self.initializer, INITIALIZERS, "initializer")
+        # As NumPy scalars, these would pass for parameters.
+        self.first_gain = real_number(self.first_gain, "first_gain")
+        self.ntk_scaling = bool(self.ntk_scaling)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Known functions go by name: a copy of one would be neither fast nor known to save."""
+        names = {id(known): name for name, known in (ACTIVATIONS | INITIALIZERS).items()}
+        functions = {
+            part: names.get(id(getattr(self, part))) or ByValue(getattr(self, part))
+            for part in ("activation", "initializer")
+        }
+        arguments = {part.name: getattr(self, part.name) for part in dataclasses.fields(self)}
+        return _restored, (type(self), arguments | functions)
 
     def init(self, rng: Generator, inputs: int, outputs: int) -> Self:
         sizes = enumerate(pairwise((inputs, *self.widths, outputs)))
@@ -302,6 +323,20 @@ def _is_elementwise(function: Activation) -> bool:
             return bool(np.allclose(function(jnp.asarray(z)).ravel(), alone, atol=1e-6))
         except (TypeError, ValueError, IndexError):  # it needs a layer's whole vector
             return False
+
+
+def _restored(kind: type[MLP], parts: dict[str, Any]) -> MLP:
+    parts["activation"] = _look_up(parts["activation"], ACTIVATIONS, "activation")
+    parts["initializer"] = _look_up(parts["initializer"], INITIALIZERS, "initializer")
+    return assembled(kind, parts)
+
+
+def assembled(kind: Any, parts: dict[str, Any]) -> Any:
+    """A module with just these fields, whatever arguments its constructor takes."""
+    module = object.__new__(kind)
+    for part in dataclasses.fields(kind):
+        object.__setattr__(module, part.name, parts[part.name])
+    return module
 
 
 def _look_up(choice: Any, table: dict[str, Any], what: str) -> Any:

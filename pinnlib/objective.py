@@ -2,9 +2,9 @@
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import partial, wraps
 from operator import itemgetter
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import equinox as eqx
 import jax
@@ -17,7 +17,8 @@ from .arguments import Expression
 from .derivatives import Jet, closure
 from .devices import by_points
 from .domains import Columns, Place, Region
-from .networks import Dense, Frozen
+from .networks import MLP, Dense, Frozen
+from .precision import precision
 from .problem import Problem
 
 Params = Any
@@ -70,6 +71,28 @@ class Batch(eqx.Module):
         )
 
 
+def _in_own_precision[Method: Callable[..., Any]](method: Method) -> Method:
+    """Compute in the precision of the parameters, even where JAX's own setting is float32.
+
+    The results are then NumPy arrays, which JAX would round again at their next use.
+    """
+
+    @wraps(method)
+    def wrapped(self: "Objective", params: Params, *arguments: Any, **options: Any) -> Any:
+        if jax.config.jax_enable_x64 or self.domain.lower.dtype != np.float64:
+            return method(self, params, *arguments, **options)
+        leaves = jax.tree.leaves((params, arguments, options))
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+            raise TypeError(
+                "This objective is in float64, and JAX has rounded its arguments to float32. Call "
+                "jax.jit, jax.grad or jax.vmap inside `with jax.enable_x64():`."
+            )
+        with precision("float64"):
+            return jax.device_get(method(self, params, *arguments, **options))
+
+    return cast(Method, wrapped)
+
+
 class Objective(eqx.Module):
     """A problem and a model, as functions of the trainable parameters."""
 
@@ -78,6 +101,7 @@ class Objective(eqx.Module):
     expressions: dict[str, Expression]
     constants: dict[str, Any]
     frozen: Model
+    readings: dict[str, Any]  # as in Problem
     placement: Any = eqx.field(default=None, static=True)  # on several devices
 
     @classmethod
@@ -87,11 +111,18 @@ class Objective(eqx.Module):
         trainable = jax.tree.map(eqx.is_inexact_array, model, is_leaf=is_frozen)
         params, frozen = eqx.partition(model, trainable)
         places = OrderedDict((name, term.place) for name, term in problem.terms.items())
-        return cls(problem.domain, places, problem.expressions, problem.constants, frozen), params
+        given = (problem.domain, places, problem.expressions, problem.constants)
+        return cls(*given, frozen, problem.readings), params
+
+    @property
+    def equations(self) -> list[str]:
+        """The terms whose place fills the domain."""
+        return [name for name, place in self.places.items() if place.fills_domain]
 
     def model(self, params: Params) -> Model:
         return eqx.combine(params, self.frozen)
 
+    @_in_own_precision
     def residuals(self, params: Params, points: Table) -> dict[str, Array]:
         """The residuals of each term in ``points``, shape (components, N)."""
         found: dict[str, Array] = {}
@@ -99,12 +130,14 @@ class Objective(eqx.Module):
             found |= self._pointwise(self.model(params), group)
         return {name: self.places[name].combine(found[name]) for name in self._ordered(points)}
 
+    @_in_own_precision
     def loss(self, params: Params, batch: Batch) -> tuple[Array, Array]:
         """The weighted loss, and each term's unweighted mean square, shape (terms,)."""
         residuals = self.residuals(params, batch.points)
         total = sum(jnp.sum(batch.weights(name) * r**2) for name, r in residuals.items())
         return jnp.asarray(total), batch.mean_squares(residuals)
 
+    @_in_own_precision
     def gradient(self, params: Params, batch: Batch) -> tuple[tuple[Array, Array], Params]:
         """:meth:`loss` and its gradient. On a CPU, many points are taken a few at a time."""
         most = max(span.stop - span.start for span in _spans(batch.points).values())
@@ -120,6 +153,7 @@ class Objective(eqx.Module):
         summand = partial(jax.value_and_grad(loss, has_aux=True), params)
         return summed(summand, batch.points, factors, -(-most // CACHED_POINTS))
 
+    @_in_own_precision
     def jacobians(self, params: Params, points: Table) -> tuple[dict[str, Array], dict[str, Array]]:
         """The residuals, and the gradient of each, shape (parameters, components, N).
 
@@ -135,6 +169,7 @@ class Objective(eqx.Module):
         combined = lambda d: {n: self.places[n].combine(d[n]) for n in self._ordered(points)}
         return combined(residuals), combined(gradients)
 
+    @_in_own_precision
     def kernel_diagonals(self, params: Params, points: Table) -> dict[str, Array]:
         """‖∇θ r‖² at each point of each term, shape (N,)."""
         return {n: self.row_norms(params, n, points[n]).sum(0) for n in self._ordered(points)}
@@ -276,5 +311,15 @@ def _is_layer(node: Any) -> bool:
 
 
 def _is_layered(ansatz: Any) -> bool:
-    """Whether all the parameters are in Dense layers, which know how to be probed."""
-    return all(map(_is_layer, jax.tree.leaves(ansatz, _is_layer)))
+    """Whether every parameter is in a Dense layer that is shown all points at once.
+
+    Only then can it be probed. A user's module, or an activation, is called one point at a time.
+    """
+
+    def is_foreign(node: Any) -> bool:
+        if isinstance(node, MLP) and jax.tree.leaves(node.activation):
+            return True
+        return type(node).__module__.partition(".")[0] not in ("builtins", __package__)
+
+    parts = jax.tree.leaves(ansatz, lambda node: _is_layer(node) or is_foreign(node))
+    return all(_is_layer(part) or not jax.tree.leaves(part) for part in parts)

@@ -10,8 +10,8 @@ import numpy as np
 import optax
 from jax import Array
 
-from .formulas import Fingerprinted, map_numbers
 from .objective import Batch, Objective, Params
+from .programs import Fingerprinted, map_numbers, trace
 
 
 class Optimizer(eqx.Module):
@@ -74,8 +74,8 @@ class _Update(Fingerprinted):
         self.program, self.results = jax.make_jaxpr(update, return_shape=True)(*example)
         if not self.searches:
             map_numbers(self.program.jaxpr, lift)
-        super().__init__(partial(self, loss=stand_in), self.numbers, *example)
-        self.fingerprint = (self.fingerprint, jax.tree.structure(example))
+        lifted = trace(partial(self, loss=stand_in), self.numbers, *example)
+        super().__init__(lifted, jax.tree.structure(example))
 
     def _plain(self, grad: Any, state: Any, leaves: Any, value: Any, loss: Any) -> Any:
         return self.optax.update(grad, state, leaves, value=value, grad=grad, value_fn=loss)
@@ -96,7 +96,7 @@ class _Optax(Optimizer):
     numbers: list[Any]
 
     def init(self, objective: Objective, params: Params, batch: Batch) -> Any:
-        return self.update.optax.init(jax.tree.leaves(params))
+        return _without_keys(self.update.optax.init(jax.tree.leaves(params)))
 
     def step(
         self, objective: Objective, params: Params, batch: Batch, state: Any
@@ -104,17 +104,45 @@ class _Optax(Optimizer):
         leaves, structure = jax.tree.flatten(params)
         loss = lambda leaves: objective.loss(jax.tree.unflatten(structure, leaves), batch)[0]
         (value, losses), grad = objective.gradient(params, batch)
+        state = jax.tree.map(_as_kind, state, self.update.results[1])
         change, state = self.update(self.numbers, jax.tree.leaves(grad), state, leaves, value, loss)
-        return jax.tree.unflatten(structure, optax.apply_updates(leaves, change)), state, losses
+        moved = jax.tree.unflatten(structure, optax.apply_updates(leaves, change))
+        return moved, _without_keys(state), losses
+
+
+def _is_key(leaf: Any) -> bool:
+    return hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _without_keys(state: Any) -> Any:
+    """The state with its random keys as plain integers, which NumPy can hold and save."""
+    return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if _is_key(leaf) else leaf, state)
+
+
+def _as_kind(leaf: Array, kind: jax.ShapeDtypeStruct) -> Array:
+    return jax.random.wrap_key_data(leaf) if _is_key(kind) else leaf
 
 
 def as_optimizer(optimizer: Any, params: Params) -> Optimizer:
     """Adapt an Optax transformation, which is shown the parameters as a list of arrays."""
     if isinstance(optimizer, Optimizer):
         return optimizer
+    if isinstance(optimizer, optax.MultiSteps):
+        raise TypeError(
+            "optax.MultiSteps is not itself a transformation. Pass "
+            "optax.MultiSteps(...).gradient_transformation()."
+        )
     if not isinstance(optimizer, optax.GradientTransformation):
         raise TypeError(
             f"Expected an optimiser such as optax.adam(1e-3) or GaussNewton(), not {optimizer!r}."
         )
-    update = _Update(optimizer, jax.tree.leaves(params))
+    try:
+        update = _Update(optimizer, jax.tree.leaves(params))
+    except (AttributeError, TypeError, ValueError) as error:
+        raise TypeError(
+            f"This Optax transformation cannot be called as train calls one ({error}). Its update "
+            "gets the gradient, its state, the parameters, and the keywords value, grad and "
+            "value_fn. Those that need more, such as lookahead (two sets of parameters) and "
+            "sophia (obj_fn), must be wrapped in a subclass of pinnlib.Optimizer."
+        ) from error
     return _Optax(update, update.numbers)

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .evidence import Evidence, overall_variation
+from .judging import judge
 from .marching import OVERLAP, carried, joined, overshoot
 from .recipe import EASY, FIRST_STEPS, GOOD, STEPS, Recipe
 from .solution import Solution, Window
-from .verdict import ERROR_LIMIT, Evidence, Verdict, judge, overall_variation
+from .verdict import ERROR_LIMIT, Verdict
 from .windows import Cutter
 
 LOST = 0.1  # an estimated error after which no later window can be trusted

@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from .checks import require_known
 from .diagnosis import Diagnosis
+from .problem import HANDOVER
 from .solution import Solution
 from .studies import Study
 from .verdict import MISS_LIMIT
@@ -200,12 +201,12 @@ def plot_diagnosis(diagnosis: Diagnosis) -> Any:
     solution, miss = diagnosis.solution, diagnosis.worst_miss
     axes = losses, terms, places = panels(3)
     plot_losses(solution, ax=losses)
-    labels = [plain(name) for name in solution.history.losses]
+    labels = [_term_label(name) for name in solution.history.losses]
     losses.legend(
         losses.lines, labels, ncols=2, fontsize=7, loc="lower center", bbox_to_anchor=(0.5, 1)
     )
     misses = solution.verdict.residuals
-    terms.barh([plain(name) for name in misses], np.clip(list(misses.values()), 1e-16, 1e16))
+    terms.barh([_term_label(name) for name in misses], np.clip(list(misses.values()), 1e-16, 1e16))
     terms.axvline(MISS_LIMIT, color="k", linestyle="--", linewidth=1)
     terms.set(xscale="log", xlabel="residual / scale, with the limit")
     terms.invert_yaxis()
@@ -221,8 +222,12 @@ def plot_diagnosis(diagnosis: Diagnosis) -> Any:
         dots = places.scatter(*(c[order] for c in columns), 3, sizes[order], **style)
         places.figure.colorbar(dots, ax=places)
     places.set(xlabel=shown[0], ylabel=[*shown, "|residual|"][1])
-    places.set_title(f"residual of {plain(diagnosis.worst_term)}")
+    places.set_title(f"residual of {_term_label(diagnosis.worst_term)}")
     return axes
+
+
+def _term_label(name: str) -> str:
+    return "joins of windows" if name == HANDOVER else plain(name)
 
 
 def _slice(

@@ -3,19 +3,24 @@
 import copy
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, field
+from types import MappingProxyType
+from typing import Any, ClassVar
 
 import numpy as np
 
-from .arguments import Expression, Vocabulary
-from .checks import real_array, real_number, require_known
+from .arguments import Derivative, Expression, Vocabulary
+from .checks import as_argument, by_name, real_array, real_number, require_known, respelled
+from .closures import HoldsCode
 from .domains import Place, Points, Region
+from .formulas import Formula, Written
 from .geometry import lattice
+
+HANDOVER = "handover"  # the term by which a window of time goes on from the one before
 
 
 @dataclass(frozen=True)
-class Term:
+class Term(HoldsCode):
     """A place, and a residual that should vanish there.
 
     Args:
@@ -23,20 +28,32 @@ class Term:
         residual: A function of one point that returns a scalar, or a tuple of them for a system.
             Its argument names say what it needs: a coordinate (``x``), a field (``u``), any
             derivative (``u_xt``), the outward normal derivative (``u_n``) or a component of the
-            normal (``n_x``), an unknown, a constant, or a data column.
-        noise: The standard deviation of a measurement's error, in the residual's units.
+            normal (``n_x``), an unknown, a constant, or a data column. Outer variables that it
+            reads must keep their values until the :class:`Problem` is made.
+        noise: The standard deviation of a measurement's error, in the residual's units. For a
+            deviation ``sd`` that differs by reading, return ``(u - seen) / sd`` and give 1.
     """
 
     place: Place
     residual: Callable[..., Any]
     _: KW_ONLY
     noise: float | None = None
+    written: Written = field(init=False, repr=False, compare=False)
+
+    code: ClassVar[tuple[str, ...]] = ("residual",)
 
     def __post_init__(self) -> None:
         if not isinstance(self.place, Place):
             raise TypeError(f"A Term takes a place, then a residual; {self.place!r} is no place.")
         if self.noise is not None:
             real_number(self.noise, "noise", positive=True)
+        object.__setattr__(self, "written", Written(self.residual))
+
+    def moved(self, place: Place) -> "Term":
+        """The same term at another place."""
+        twin = copy.copy(self)
+        object.__setattr__(twin, "place", place)
+        return twin
 
 
 class Problem:
@@ -58,6 +75,8 @@ class Problem:
     Problem({'t': (0.0, 2.0)}, fields=['u'], terms=['law', 'start'])
     """
 
+    _traced: Mapping[Written, Formula] = MappingProxyType({})  # what replace hands on
+
     def __init__(
         self,
         domain: Region,
@@ -75,20 +94,21 @@ class Problem:
         self.domain, self.fields, self.terms = domain, _dependence(fields, domain), dict(terms)
         self.unknowns = {
             name: real_number(guess, f"The first guess for {name!r}")
-            for name, guess in (unknowns or {}).items()
+            for name, guess in by_name(unknowns, "unknowns").items()
         }
         self.constants = {
             name: real_array(value, f"Constant {name!r}")
-            for name, value in (constants or {}).items()
+            for name, value in by_name(constants, "constants").items()
         }
         self.scales = {
             name: real_number(scale, f"The scale of {name!r}", positive=True)
-            for name, scale in (scales or {}).items()
+            for name, scale in by_name(scales, "scales").items()
         }
         require_known(self.scales, [*self.fields, *self.unknowns], "field or unknown")
         names = [*domain.names, *self.fields, *self.unknowns, *self.constants]
+        names = [as_argument(str(name)) for name in names]
         for name in names:
-            if not str(name).isidentifier():
+            if not name.isidentifier():
                 raise ValueError(f"The name {name!r} cannot be an argument of a Python function.")
             if names.count(name) > 1:
                 raise ValueError(f"The name {name!r} reads two ways: it is defined twice.")
@@ -97,20 +117,67 @@ class Problem:
         self.expressions = {name: self._bind(name, term) for name, term in self.terms.items()}
         self._require_all_used()
         self.used: dict[str, int] = {}  # in a window of time, how many of a term's points count
+        self.estimated: dict[str, np.ndarray] = {}  # noise that was not stated, by component
 
     @property
     def equations(self) -> list[str]:
         """The terms whose place has no coordinate fixed, unlike conditions and data."""
-        places = {name: term.place for name, term in self.terms.items()}
-        return [n for n, p in places.items() if isinstance(p, Region) and p.free == p.names]
+        return [name for name, term in self.terms.items() if term.place.fills_domain]
+
+    @property
+    def equations_on_points(self) -> list[str]:
+        """The terms on given points that stand in for an equation which no region has."""
+        equations = [self.expressions[name] for name in self.equations]
+        if sum(e.formula.components for e in equations) >= len(self.fields):
+            return []
+        taken = [d for expression in equations for d in expression.derivatives]
+
+        def is_highest(d: Derivative) -> bool:
+            return d.order > max((o.order for o in taken if o.field == d.field), default=0)
+
+        return [
+            name
+            for name, term in self.terms.items()
+            if isinstance(term.place, Points) and not term.noise and name != HANDOVER
+            if any(map(is_highest, self.expressions[name].derivatives))
+        ]
+
+    @property
+    def readings(self) -> dict[str, np.ndarray]:
+        """The terms that are measurements, with each component's noise; zero if it is not known.
+
+        A term that states no noise counts if it takes a data column, unless it is an equation, or
+        the boundary values of a problem with no unknowns.
+        """
+        found, equations = {}, self.equations_on_points
+        for name, term in self.terms.items():
+            formula, place = self.expressions[name].formula, term.place
+            if not term.noise:
+                if not isinstance(place, Points) or name in (HANDOVER, *equations):
+                    continue
+                if not (set(formula.names) - set(self.domain.names)) & set(place.columns):
+                    continue
+                if not self.unknowns and self.domain.on_boundary(place.columns).all():
+                    continue
+            noise = term.noise or self.estimated.get(name, 0.0)
+            found[name] = np.full(formula.components, noise, float)
+        return found
 
     def replace(self, **changes: Any) -> "Problem":
-        """A copy with other arguments: ``problem.replace(constants={"nu": 0.1})``."""
+        """A copy with other arguments: ``problem.replace(constants={"nu": 0.1})``.
+
+        The terms that it keeps mean what they did, whatever has become of their outer variables.
+        """
         names = ("domain", "fields", "terms", "unknowns", "constants", "scales")
-        return Problem(**{name: getattr(self, name) for name in names} | changes)
+        changed = object.__new__(Problem)
+        changed._traced = {t.written: self.expressions[n].formula for n, t in self.terms.items()}
+        Problem.__init__(changed, **{name: getattr(self, name) for name in names} | changes)
+        del changed._traced
+        return changed
 
     def with_constants(self, values: Mapping[str, Any]) -> "Problem":
         """A copy with other values for some constants. Its residuals are not traced again."""
+        values = respelled(values, self.constants)
         require_known(values, self.constants, "constant")
         changed = copy.copy(self)
         changed.constants = dict(self.constants)
@@ -135,6 +202,12 @@ class Problem:
         changed.scales = {**scales, **self.scales}
         return changed
 
+    def with_noise(self, estimated: Mapping[str, Any]) -> "Problem":
+        """A copy with estimates of the noise, for the readings that state none."""
+        changed = copy.copy(self)
+        changed.estimated = dict(estimated)
+        return changed
+
     def with_term(self, name: str, term: Term) -> "Problem":
         """A copy with a term added or replaced. The other residuals are not traced again."""
         grown = copy.copy(self)
@@ -155,7 +228,10 @@ class Problem:
             space = tuple(axis for axis in coordinates if axis != "t")
             normal = space if all(f"n_{axis}" in data for axis in space) else ()
         vocabulary = dataclasses.replace(self.vocabulary, data=data, normal=normal)
-        expression = vocabulary.bind(term.residual, label)
+        traced = self._traced.get(term.written)
+        expression = vocabulary.bind(term.residual, label, traced)
+        if traced is None:
+            term.written.require_unchanged(label)
         if not expression.derivatives and not set(expression.formula.names) & set(self.unknowns):
             raise ValueError(f"{label} takes no field and no unknown, so nothing can change it.")
         return expression

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from .ansatz import Model, Scaled, build, widened
+from .contrast import evened
 from .domains import Region
 from .easing import FACTOR, eased
+from .evidence import Evidence
 from .gauss_newton import GaussNewton
 from .marching import continuation
 from .networks import MLP
@@ -17,16 +19,17 @@ from .precision import precision
 from .problem import Problem
 from .run import CHECK_EVERY
 from .sampling import RAD, Resample
-from .scaling import field_scales, noise_weights, unknown_scales
+from .scaling import DATA_PULL, field_scales, noise_weights, unknown_scales
 from .settling import train_and_settle
 from .solution import Solution
 from .training import Deadline, stage_seed, train
-from .verdict import Evidence
 from .windows import time_orders
 
 FIRST_STEPS, STEPS = 250, 750
 GOOD, EASY = 1e-4, 1e-6  # estimated errors
 VERDICT_SECONDS = 0.3
+REFIT_STEPS = 60  # from a good fit, after the weight of its data has changed
+PULL_STEP, FAINTEST_PULL = 100, 1e-7  # by how much that weight falls at a time, and its floor
 
 
 class Recipe:
@@ -38,10 +41,12 @@ class Recipe:
         self.problem, self.seed, self.deadline = problem, seed, deadline
         self.checkpoints, self.dimension = checkpoints, len(problem.domain.names)
         with precision("float64"):
-            self.offsets, self.scales = field_scales(problem)
+            self.offsets, self.scales = field_scales(evened(problem))
         self.network = Scaled(_network(problem), offsets=self.offsets, scales=self.scales)
         self.runs, self.compiling = 0, 0.0
         self.latest: Solution | None = None
+        self.noise: dict[str, Any] = {}  # estimates, for readings that state none
+        self.pull = DATA_PULL
 
     @property
     def out_of_time(self) -> bool:
@@ -87,36 +92,71 @@ class Recipe:
             path={FACTOR: found[1]},
             fit=train_and_settle,
             steps=60,
-            weights=noise_weights(self.problem, self.scales),
+            weights=noise_weights(self.problem),
             seed=self.seed,
             max_seconds=self.deadline.share(0.8, less=VERDICT_SECONDS),
             checkpoints=self.checkpoints,
             **self._sampling(self.problem, pool=64 if self.dimension == 1 else 24),
         )
         solution = solution.with_history(snapshots={})
-        return dataclasses.replace(solution, problem=self.problem, state=())
+        return self._kept(dataclasses.replace(solution, shortfall=""), self.problem)
 
     def fit(
         self, problem: Problem, start: Any, steps: int, share: float = 1.0, growth: float = 1.0
     ) -> Solution:
-        """One run, which may take this share of the time that is left."""
-        going_on, scaled = isinstance(start, Solution) and start.problem is problem, problem
+        """One run, which may take this share of the time that is left, and any short refits."""
+        solution = self._run(problem, start, steps, share, growth)
+        if steps and problem is self.problem and problem.readings:
+            self.latest = solution = self._refitted(solution, growth)
+        return solution
+
+    def _refitted(self, solution: Solution, growth: float) -> Solution:
+        """The fit with readings weighed by their noise, and too lightly to bend the equations."""
+        if solution.history.cut_short or self.out_of_time:
+            return solution
+        if solution.verdict.estimated_noise.keys() != self.noise.keys():
+            self.noise = solution.verdict.estimated_noise
+            solution = self._run(self.problem, solution, REFIT_STEPS, 0.5, growth)
+        self.noise = solution.verdict.estimated_noise
+        noisy = noise_weights(self.problem.with_noise(self.noise))
+
+        def bending(one: Solution) -> float:
+            misses = one.verdict.residuals
+            return max((miss for name, miss in misses.items() if name not in noisy), default=0)
+
+        while noisy and self.pull > PULL_STEP * FAINTEST_PULL and not solution.history.cut_short:
+            if self.out_of_time or (self.pull < DATA_PULL and solution.verdict.distance < GOOD):
+                break
+            self.pull /= PULL_STEP
+            faint = self._run(self.problem, solution, REFIT_STEPS, 0.5, growth)
+            if faint.history.cut_short or not bending(faint) < bending(solution) / 3:
+                # The equations miss for another cause, such as a corner, which would bias that fit.
+                self.pull *= PULL_STEP
+                break
+            solution = faint
+        return solution
+
+    def _run(
+        self, problem: Problem, start: Any, steps: int, share: float, growth: float
+    ) -> Solution:
+        going_on = isinstance(start, Solution) and start.problem is problem
+        scaled = evened(problem).with_noise(self.noise)
         if problem.unknowns:
             values = start.unknowns if going_on else problem.unknowns
             with precision("float64"):
                 sizes = unknown_scales(problem, values, self.offsets, self.scales)
-            scaled = problem.with_scales(sizes)
+            scaled = scaled.with_scales(sizes)
         can_stray = problem.unknowns or "t" in problem.domain.names
         if steps and can_stray and start is self.network and problem is self.problem:
             start = self._fit_conditions(scaled)
             if start.history.cut_short:
-                return dataclasses.replace(start, problem=problem, state=())
+                return self._kept(start, problem)
         solution = train_and_settle(
             scaled,
             start,
             GaussNewton(scale_rows=True, damping=1e-8 if going_on else 0.1),
             steps=steps,
-            weights=noise_weights(problem, self.scales),
+            weights=noise_weights(scaled, self.pull),
             seed=stage_seed(self.seed, self.runs),
             max_seconds=self.deadline.share(share, less=VERDICT_SECONDS),
             stop=_stalled,
@@ -125,9 +165,15 @@ class Recipe:
         )
         self.runs += steps > 0
         history = start.history.then(solution.history) if going_on else solution.history
-        solution = dataclasses.replace(solution, problem=problem, history=history, state=())
-        if problem is self.problem:
+        return self._kept(dataclasses.replace(solution, history=history), problem)
+
+    def _kept(self, solution: Solution, problem: Problem) -> Solution:
+        """A run's result, as a solution of the problem as given. Ctrl-C goes on from here."""
+        solution = dataclasses.replace(solution, problem=problem, state=())
+        if problem is self.problem and solution.history.steps:
             self.latest = solution
+        if solution.history.outcome == "interrupted":
+            raise KeyboardInterrupt
         return solution
 
     def _fit_conditions(self, problem: Problem) -> Solution:
@@ -142,7 +188,7 @@ class Recipe:
             self.network,
             GaussNewton(scale_rows=True, damping=0.1, memory=0),  # as train_and_settle compiles it
             steps=10,
-            weights=noise_weights(problem, self.scales) | faint,
+            weights=noise_weights(problem) | faint,
             seed=self.seed,
             max_seconds=self.deadline.share(0.2, less=VERDICT_SECONDS),
             **self._sampling(problem),

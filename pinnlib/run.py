@@ -10,19 +10,29 @@ from typing import Any
 import equinox as eqx
 import jax
 import numpy as np
-from tqdm.auto import tqdm
 
 from .devices import agreed
 from .loop import MAX_CHUNK, Loop, State
 from .precision import cast
 from .problem import Problem
+from .programs import Fingerprinted
+from .progress import Bar
 from .solution import History, Outcome, Solution
-from .storage import save
+from .storage import write
 
 CHUNK_SECONDS = 0.25
 CHECK_EVERY = 50
 SAVE_SECONDS = 30
 _COMPILING = threading.Lock()  # so that the threads of a study share one compilation
+
+
+def stopping_step(stop: Any, history: History) -> tuple[int, str] | None:
+    """The step at which ``stop`` would have ended a run with this history, and its reason."""
+    losses = np.transpose(list(history.losses.values()))
+    for step in range(CHECK_EVERY, history.steps + 1, CHECK_EVERY):
+        if reason := stop(losses[:step]):
+            return step, reason
+    return None
 
 
 class Run:
@@ -43,8 +53,12 @@ class Run:
         compiled: Any = Loop.run
         program = compiled.lower(self.loop, self.state, np.int32(0)).as_text()
         digest = hashlib.sha256(f"{program}{settings}{[*self.problem.terms]}".encode())
-        for leaf in jax.tree.leaves(eqx.filter((self.loop, self.state), eqx.is_array)):
-            digest.update(np.asarray(leaf).tobytes())
+        parts = (self.loop, self.state, [vars(e) for e in self.problem.expressions.values()])
+        for leaf in jax.tree.leaves(parts):
+            if eqx.is_array(leaf):
+                digest.update(np.asarray(leaf).tobytes())
+            elif isinstance(leaf, Fingerprinted):  # JAX can leave its tables out of the text
+                digest.update(leaf.digest.encode())
         Path(folder).mkdir(parents=True, exist_ok=True)
         return Path(folder, f"{digest.hexdigest()[:16]}.npz")
 
@@ -67,7 +81,7 @@ class Run:
         self.began -= history.seconds[-1]
 
     def until(
-        self, steps: int, marks: set[int], limit: float, stop: Any, bar: tqdm, file: Path | None
+        self, steps: int, marks: set[int], limit: float, stop: Any, bar: Bar, file: Path | None
     ) -> tuple[Outcome, str]:
         """Run chunks. Their lengths follow the clock, which never changes the result."""
         with _COMPILING:
@@ -75,7 +89,7 @@ class Run:
         done, pace = int(self.state.step), CHUNK_SECONDS
         first, limit = done, limit + (self.clock[done] if done else 0)
         self.clock[done] = saved = self.now()
-        bar.update(done)
+        bar.taken += done
         while done < steps:
             if done in marks:
                 self.kept[done] = self.state
@@ -93,8 +107,7 @@ class Run:
             if not np.isfinite(losses).all():
                 return "diverged", ""
             self.previous, self.state = self.state, state
-            bar.set_postfix_str(f"loss {losses[-1].sum():.2e}", refresh=False)
-            bar.update(reached - done)
+            bar.advance(reached - done, losses[-1].sum())
             done = reached
             if status < 0:
                 return "finished", self.loop.rules[-1 - int(status)].stop_reason
@@ -103,7 +116,7 @@ class Run:
             if stop and done % CHECK_EVERY == 0 and (reason := stop(np.concatenate(self.losses))):
                 return "stalled", reason
             if file and now - saved > SAVE_SECONDS:
-                save(self.finish("interrupted", "this is a checkpoint"), file)
+                write(self.finish("interrupted", "this is a checkpoint"), file)
                 saved = now
         if done in marks:
             self.kept[done] = self.state
@@ -146,9 +159,14 @@ class Run:
         snapshots: dict[int, Solution],
     ) -> Solution:
         step = int(state.step)
-        by_term = dict(zip(self.problem.terms, losses[: step + 1].T, strict=True))
+        losses = losses[: step + 1].copy()
+        if self.loop.rules and (outcome == "diverged" or state is not self.state):
+            losses[-1] = self.loop.losses(state)  # on its own points, and not the next step's
+        by_term = dict(zip(self.problem.terms, losses.T, strict=True))
         optimizer = type(self.loop.optimizer).__name__.lstrip("_")
-        history = History(by_term, seconds[: step + 1], outcome, reason, snapshots, optimizer)
+        rules = tuple(type(rule).__name__ for rule in self.loop.rules)
+        times = seconds[: step + 1]
+        history = History(by_term, times, outcome, reason, snapshots, optimizer, rules)
         model = cast(self.loop.objective.model(state.params), self.dtype)
         return Solution(
             self.problem,

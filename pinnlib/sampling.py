@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from . import geometry
-from .checks import real_number, require_known, whole_number
+from .checks import chosen_terms, real_number, require_known, whole_number
 from .domains import Columns, Region
 from .objective import CACHED_POINTS, Batch, Objective, Params, in_chunks
 from .rules import POINTS, Rule
@@ -22,8 +22,8 @@ class _Sampler(Rule):
     stage: ClassVar[int] = POINTS
 
     def __init__(self, period: int, terms: Sequence[str] | None, lattice: bool) -> None:
-        self.period, self.lattice = whole_number(period, "period"), lattice
-        self.terms = (terms,) if isinstance(terms, str) else None if terms is None else tuple(terms)
+        self.period, self.lattice = whole_number(period, "period"), bool(lattice)
+        self.terms = chosen_terms(terms)
 
     def uniform(self, key: Array, dimension: int, count: int) -> Array:
         """Uniform points of the unit cube: independent, or a randomly shifted Kronecker lattice."""

@@ -15,6 +15,7 @@ from .precision import cast
 from .problem import Problem
 
 SAMPLE_SIZE = 8192
+DATA_PULL = 1e-2  # the weight of noisy data beside an equation's, to which they must yield
 
 
 @eqx.filter_jit
@@ -202,12 +203,13 @@ def small_terms(
     return found
 
 
-def noise_weights(problem: Problem, scales: Mapping[str, float]) -> dict[str, float]:
-    """For scaled rows: noisy data yield to the equations, and count by their precision."""
-    fields, precisions = list(problem.fields), {}
-    for name, term in problem.terms.items():
-        if term.noise:
-            sizes = [scales[fields[d.field]] for d in problem.expressions[name].derivatives]
-            count = len(term.place) if isinstance(term.place, Points) else 1
-            precisions[name] = count * ((max(sizes, default=0) or 1) / term.noise) ** 2
-    return {name: 1e-2 * p / max(precisions.values()) for name, p in precisions.items()}
+def noise_weights(problem: Problem, pull: float = DATA_PULL) -> dict[str, float]:
+    """For scaled rows: noisy data count by their precision, and together by ``pull``."""
+    precisions = {}
+    for name, noise in problem.readings.items():
+        if noise.any():
+            place = problem.terms[name].place
+            count = problem.used.get(name, len(place)) if isinstance(place, Points) else 1
+            precisions[name] = count / noise[0] ** 2
+    total = sum(precisions.values()) or 1.0
+    return {name: pull * precision / total for name, precision in precisions.items()}

@@ -16,12 +16,14 @@ import scipy.linalg
 
 from .ansatz import Model
 from .domains import Columns, Points, Region
+from .formulas import taking
+from .gauss_newton import reading_divisors
 from .misses import Miss, Survey
 from .objective import CHUNK_ENTRIES, Objective, Params, Table, count_parameters, in_chunks
 from .precision import cast, precision
-from .problem import Problem, Term
+from .problem import HANDOVER, Problem, Term
+from .readings import unbiased
 from .scaling import noise_weights
-from .windows import HANDOVER, taking
 
 DIRECTIONS = 1500  # parameters that take part; more add little but cost
 PROBES, SHUFFLES, MOST_DATA = 512, 8, 20_000
@@ -38,13 +40,14 @@ class Sensitivity:
         correction: One more step.
         scatter: Residuals of the same sizes with random signs, which stand for the part of the
             residual that the network cannot take up.
-        noise: The stated noise of measurements.
+        noise: The noise of measurements.
         inherited: The errors of all earlier windows.
         looseness: For each field, the largest ratio of a change in it to the change in the
             residuals, both in units of their rows of the Jacobian.
         unknown_looseness: The same for each unknown.
         standard_errors: Of the unknowns.
         left_over: For each term, the share of its squared residual that the step would leave.
+        fitted: For each noisy term, the degrees of freedom that the fit uses, by component.
         steps: The changes of the parameters behind all of these but the noise, for the next window.
     """
 
@@ -56,6 +59,7 @@ class Sensitivity:
     unknown_looseness: dict[str, float]
     standard_errors: dict[str, float]
     left_over: dict[str, float]
+    fitted: dict[str, np.ndarray]
     steps: np.ndarray
     model: Model
 
@@ -94,13 +98,15 @@ def _once(
     probe = Term(problem.domain, taking(list(problem.fields), lambda *fields: fields))
     residuals, gradients = _linearized(problem.with_term(_FIELDS, probe), model, points)
     fields = gradients.pop(_FIELDS)
-    weights = noise_weights(problem, dict(zip(problem.fields, found.variation, strict=True)))
+    weights, readings = noise_weights(problem), problem.readings
+    means = {n: np.sum(gradients[n] ** 2, axis=0).mean(axis=1) for n in names if n in readings}
+    divisors = reading_divisors(readings, dict.fromkeys(means, 1.0) | weights, means)
     factors, shrink = {}, 1.0
     for name in names:
         used, norms = problem.used.get(name), np.sum(gradients[name] ** 2, axis=0)
         real = np.arange(norms.shape[1]) < (used or np.inf)
         norms = np.maximum(norms, np.median(norms[:, real], axis=1, keepdims=True))
-        share = weights.get(name, 1) * real / real.sum()
+        norms, share = divisors.get(name, norms), weights.get(name, 1) * real / real.sum()
         if isinstance(place := problem.terms[name].place, Points):
             shrink = min(shrink, len(real) / len(place))
         else:  # a point that was likelier to be chosen stands for less of the place
@@ -111,7 +117,7 @@ def _once(
         parts = [factors[name] * rows.get(name, 0) for name in names]
         return np.concatenate([p.reshape(*p.shape[:-2], -1) for p in parts], axis=-1)
 
-    noises = {name: problem.terms[name].noise for name in names if problem.terms[name].noise}
+    noises = {name: readings[name][:, None] for name in names if name in weights}
     jacobian, exact = stacked(gradients), {n: residuals[n] for n in names if n not in noises}
     gram = jacobian @ jacobian.T
     factor = as_trained = _cholesky(gram)
@@ -121,6 +127,12 @@ def _once(
         factor = _cholesky(gram := jacobian @ jacobian.T)
     whiten = lambda a: scipy.linalg.solve_triangular(as_trained, a, lower=True, check_finite=False)
     solve = lambda b: scipy.linalg.cho_solve((factor, True), b, check_finite=False)
+    fitted = {}
+    for name in noises:
+        rows = gradients[name] * factors[name]
+        fitted[name] = np.array([np.sum(c * solve(c)) for c in np.moveaxis(rows, 1, 0)])
+        if name in problem.estimated:
+            noises[name] = unbiased(found.misses[name], fitted[name])[:, None]
     signs = rng.choice([-1.0, 1.0], (SHUFFLES, jacobian.shape[1]))
     own = solve(jacobian @ np.vstack([stacked(residuals), signs * stacked(exact)]).T)
     handed = 0 * own
@@ -149,10 +161,12 @@ def _once(
     unknowns = sorted(problem.unknowns)
     last = np.eye(len(gram))[:, len(gram) - len(unknowns) :]
     # Readings share one spread. Elsewhere a singular corner must not speak for all points.
-    readings = [n for n in names if isinstance(problem.terms[n].place, Points)]
-    pooled = {n: np.sqrt(np.mean(residuals[n] ** 2)) for n in readings}
+    tables = [n for n in names if isinstance(problem.terms[n].place, Points)]
+    pooled = {n: np.sqrt(np.mean(residuals[n] ** 2)) for n in tables}
     deviations = stacked(residuals | pooled | noises)
     errors = np.sqrt(shrink) * np.linalg.norm(solve(last).T @ jacobian * deviations, axis=1)
+    if noises and shrink == 1:  # an unfinished fit must not hide behind narrow intervals
+        errors = np.hypot(errors, last.T @ own[:, 0])
     errors *= [model.unknown_scales.value[name] for name in unknowns]
     # Rows are divided by their gradients, so a network with large ones would make all look loose.
     # Rounding holds a free unknown near 1e7, which must stay above the limit.
@@ -166,6 +180,7 @@ def _once(
         unknown_looseness=dict(zip(unknowns, loose.tolist(), strict=True)),
         standard_errors=dict(zip(unknowns, errors.tolist(), strict=True)),
         left_over={name: left_over(name) for name in names},
+        fitted=fitted,
         steps=own + handed,
         model=model,
     )

@@ -8,12 +8,15 @@ import numpy as np
 
 from .gauss_newton import GaussNewton
 from .problem import Problem
+from .progress import reported
 from .solution import Solution
 from .training import Deadline, stage_seed, train
 
 SETTLE_SHARE = 0.2
+SETTLE_MEMORY = 0.95  # remembers about twenty steps' points
 
 
+@reported
 def train_and_settle(
     problem: Problem,
     network: Any,
@@ -28,7 +31,8 @@ def train_and_settle(
     """:func:`train`, with the last fifth of the run remembering earlier points.
 
     On fresh points at every step, Gauss-Newton jitters about the minimum. A ``memory`` of 0.95
-    averages that away, and often gains a digit. ``stop`` can end the first part early.
+    averages that away, and often gains a digit. The first part has the optimiser's own memory,
+    which the last keeps if it is longer. ``stop`` can end the first part early.
     """
     if not isinstance(optimizer, GaussNewton):
         raise TypeError(f"Only GaussNewton can settle, not {optimizer!r}.")
@@ -37,10 +41,11 @@ def train_and_settle(
         "scale_rows": optimizer.scale_rows,
         "corrections": optimizer.corrections,
     }
+    memory = float(optimizer.memory or 0)  # never None, so that both parts share their code
     search = train(
         problem,
         network,
-        GaussNewton(**kind, damping=optimizer.damping, memory=0),  # compiled once for both parts
+        GaussNewton(**kind, damping=optimizer.damping, memory=memory),
         steps=round((1 - SETTLE_SHARE) * steps),
         seed=seed,
         max_seconds=deadline.share(1 - SETTLE_SHARE),
@@ -53,7 +58,7 @@ def train_and_settle(
     settled = train(
         problem,
         search,
-        GaussNewton(**kind, damping=1e-10, memory=0.95),
+        GaussNewton(**kind, damping=1e-10, memory=max(memory, SETTLE_MEMORY)),
         steps=round(search.history.steps * SETTLE_SHARE / (1 - SETTLE_SHARE)),
         seed=stage_seed(seed, 1),
         max_seconds=deadline.share(1),

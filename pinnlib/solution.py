@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import equinox as eqx
 import jax
@@ -12,16 +12,20 @@ from jax import Array
 
 from .ansatz import Model
 from .arguments import Expression
-from .checks import real_array, require_known
+from .checks import real_array, require_aligned, require_known
+from .closures import HoldsCode
 from .derivatives import Jet
 from .domains import Columns
+from .evidence import Evidence
+from .judging import judge
 from .objective import Batch, Objective, Params
 from .precision import cast, precision
-from .problem import Problem
-from .verdict import Evidence, Verdict, judge
-from .windows import HANDOVER, Piecewise
+from .problem import HANDOVER, Problem
+from .verdict import Verdict
+from .windows import Piecewise
 
 Outcome = Literal["finished", "timed out", "stalled", "diverged", "interrupted"]
+SOLVE = "solve"
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class History:
         reason: Why the run stopped, in words.
         snapshots: The solution at each step asked for.
         optimizer: The name of the last optimiser's class, or "Optax".
+        methods: The names of its rules' classes, or just "solve" if that made the choices.
     """
 
     losses: dict[str, np.ndarray] = field(repr=False)
@@ -43,6 +48,7 @@ class History:
     reason: str
     snapshots: dict[int, "Solution"] = field(default_factory=dict, repr=False)
     optimizer: str = ""
+    methods: tuple[str, ...] = ()
 
     @property
     def steps(self) -> int:
@@ -79,11 +85,11 @@ class History:
         losses = {n: np.append(self.losses[n][:-1], later.losses[n]) for n in self.losses}
         seconds = np.append(self.seconds[:-1], self.seconds[-1] + later.seconds)
         snapshots = self.snapshots | {self.steps + k: s for k, s in later.snapshots.items()}
-        return History(losses, seconds, later.outcome, later.reason, snapshots, later.optimizer)
+        return replace(later, losses=losses, seconds=seconds, snapshots=snapshots)
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class Solution(HoldsCode):
     """A trained model. Call it with coordinates: ``solution(t=0.5, x=xs)["u"]``.
 
     Coordinates broadcast against each other, and results are NumPy float64 arrays of that shape.
@@ -94,6 +100,8 @@ class Solution:
         batch: The points and weights of each term at the last step.
         history: The losses at each step, and why training stopped.
         windows: After :func:`march`, each window's ``start``, ``end`` and own ``solution``.
+        shortfall: If a march or a continuation stopped on the way, how far it got. Such a solution
+            is never trusted.
     """
 
     problem: Problem
@@ -103,6 +111,9 @@ class Solution:
     history: History
     windows: tuple["Window", ...] = field(default=(), repr=False)
     state: tuple[np.ndarray, ...] = field(default=(), repr=False)  # for train(resume=...)
+    shortfall: str = ""
+
+    code: ClassVar[tuple[str, ...]] = ("model",)
 
     @property
     def points(self) -> dict[str, Columns]:
@@ -127,7 +138,7 @@ class Solution:
     @cached_property
     def verdict(self) -> Verdict:
         """Whether the solution can be trusted, judged without a reference."""
-        return judge(self.problem, self.evidence())
+        return self.judged(judge(self.problem, self.evidence())).verdict
 
     @property
     def standard_errors(self) -> dict[str, float]:
@@ -136,6 +147,8 @@ class Solution:
 
     def judged(self, verdict: Verdict) -> "Solution":
         """The same solution, with a verdict that is known already."""
+        if self.shortfall and self.shortfall not in verdict.reasons:
+            verdict = replace(verdict, reasons=(self.shortfall, *verdict.reasons))
         vars(self)["verdict"] = verdict
         return self
 
@@ -216,6 +229,7 @@ class Solution:
     ) -> tuple[np.ndarray, tuple[int, ...]]:
         domain = self.problem.domain
         require_known(coordinates, domain.names, "coordinate")
+        require_aligned(coordinates)
         if missing := [name for name in domain.names if name not in coordinates]:
             raise ValueError(f"Give a value for the coordinate {missing[0]!r}.")
         arrays = {n: real_array(coordinates[n], f"Coordinate {n!r}") for n in domain.names}

@@ -1,19 +1,20 @@
 """``solve``: a short recipe over the parts that ``train`` takes one by one."""
 
-import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from .pacing import Pacer
 from .precision import precision, require_support
 from .problem import Problem
+from .progress import progress_bar
 from .recipe import EASY, FIRST_STEPS, GOOD, STEPS, Recipe
 from .scaling import time_scale
-from .solution import Solution
+from .solution import SOLVE, Solution
 from .training import Deadline, one_blas_thread
 from .verdict import ERROR_LIMIT
-from .windows import obstacle
+from .windows import obstacle, starting_terms
 
 WINDOW = 8  # the first length, in units of the equations' own time scale
 
@@ -27,6 +28,26 @@ class UntrustedSolution(RuntimeError):
             "pass its .solution to diagnose; or pass throw=False."
         )
         self.solution = solution
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.solution,)
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped ``solve``. The work so far is in ``.solution``, or that is None.
+
+    That solution may cover only part of the time, and is then not trusted.
+    """
+
+    def __init__(self, solution: Solution | None) -> None:
+        super().__init__(
+            "solve was interrupted. The work so far is this error's .solution; at a prompt or in a "
+            "notebook, that is sys.last_value.solution."
+        )
+        self.solution = solution
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.solution,)
 
 
 def solve(
@@ -45,7 +66,10 @@ def solve(
     With a time or an unknown, it meets the conditions and data before the equations.
     If the span of time is long, or one window fails, it marches, in windows whose length follows
     the verdict. A thin layer that is missed is approached from a thicker one. If the residual
-    stalls, the network is widened. It stops early once the data's noise outweighs its own error.
+    stalls, the network is widened. Readings are fitted by weighted least squares, and a noise that
+    is not stated is estimated. It stops early once that noise outweighs its own error.
+
+    Ctrl-C raises :class:`Interrupted`, a ``KeyboardInterrupt`` that carries the work so far.
 
     Args:
         seed: Decides the first parameters and all points.
@@ -60,16 +84,15 @@ def solve(
     require_support("float64")
     recipe = Recipe(problem, seed, Deadline(max_seconds), checkpoints)
     try:
-        with one_blas_thread():
+        with one_blas_thread(), progress_bar(seconds=max_seconds):
             solution = _best_effort(recipe)
-    except KeyboardInterrupt:  # between runs; train deals with one during a run
-        if recipe.latest is None:
-            raise
-        solution = recipe.latest.with_history(outcome="interrupted", reason="Ctrl-C was pressed")
-        warnings.warn(f"{solution.history.message} That state is returned.", stacklevel=2)
-    verdict, seconds = solution.verdict, solution.history.seconds
+            verdict = solution.verdict
+    except KeyboardInterrupt:
+        ending = {"outcome": "interrupted", "reason": "Ctrl-C was pressed", "methods": (SOLVE,)}
+        raise Interrupted(recipe.latest and recipe.latest.with_history(**ending)) from None
+    seconds = solution.history.seconds
     seconds = seconds + (recipe.deadline.elapsed - seconds[-1])
-    solution = solution.with_history(seconds=seconds).judged(verdict)
+    solution = solution.with_history(seconds=seconds, methods=(SOLVE,)).judged(verdict)
     if throw and not verdict.trusted:
         raise UntrustedSolution(solution)
     return solution
@@ -78,7 +101,7 @@ def solve(
 def _best_effort(recipe: Recipe) -> Solution:
     """One window if that works; else a march, or continuation; a wider network if it stalls."""
     problem, span = recipe.problem, 0.0
-    if "t" in problem.domain.names and not obstacle(problem, "t"):
+    if _can_march(problem):
         span = float(np.ptp(problem.domain.bounds["t"]))
         with precision("float64"):
             window = WINDOW * time_scale(problem, recipe.offsets, recipe.scales)
@@ -91,12 +114,12 @@ def _best_effort(recipe: Recipe) -> Solution:
     if span and failed and recipe.affords_more and not solution.history.cut_short:
         # A sharp start is the usual trouble, and windows soon lengthen if they can.
         marched = Pacer(recipe, span / 64).march()
-        if marched.history.outcome == "interrupted" or _rank(marched) < _rank(solution):
+        if _rank(marched) < _rank(solution):
             return marched
     lost = solution.verdict.distance > ERROR_LIMIT and not _is_final(solution, recipe)
     if lost and recipe.affords_more and (reached := recipe.ease()):
         # Further steps on a smaller pool could lose the layer again.
-        if reached.history.outcome == "interrupted" or reached.verdict.trusted:
+        if reached.verdict.trusted:
             return reached
         solution = min(reached, solution, key=_rank)
     if _is_final(solution, recipe):
@@ -108,6 +131,7 @@ def _best_effort(recipe: Recipe) -> Solution:
         enough = EASY if solution.history.outcome == "stalled" else ERROR_LIMIT
         if (
             solution.verdict.distance < enough
+            or solution.verdict.within_noise
             or _is_final(solution, recipe)
             or not recipe.affords_more
         ):
@@ -119,11 +143,22 @@ def _best_effort(recipe: Recipe) -> Solution:
     return solution
 
 
+def _can_march(problem: Problem) -> bool:
+    if "t" not in problem.domain.names or obstacle(problem, "t") or problem.equations_on_points:
+        return False
+    # With no start given, the first window would settle it from its own readings alone.
+    starts = set(starting_terms(problem, "t")) - set(problem.readings)
+    return bool(starts) or not problem.readings
+
+
 def _rank(solution: Solution) -> tuple[bool, bool, float]:
     return solution.history.cut_short, not solution.verdict.trusted, solution.verdict.distance
 
 
 def _is_final(solution: Solution, recipe: Recipe) -> bool:
     """Whether more work is of no use, or there is no time for it."""
-    useless = solution.verdict.met_but_free or solution.verdict.within_noise
+    verdict = solution.verdict
+    # An estimate of the noise may yet turn out to be the network's own error.
+    enough = verdict.within_noise and not verdict.estimated_noise
+    useless = enough or verdict.met_but_free or verdict.fitted_but_wrong
     return useless or solution.history.cut_short or recipe.out_of_time

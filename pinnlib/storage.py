@@ -7,6 +7,8 @@ import copy
 import dataclasses
 import json
 import os
+import shutil
+import stat
 import tempfile
 import zipfile
 import zlib
@@ -14,35 +16,48 @@ from pathlib import Path
 from typing import Any
 
 import equinox as eqx
-import jax
 import numpy as np
 
 from .ansatz import build
-from .domains import Place, Region
 from .encoding import Decoder, Encoder, MissingCode
-from .objective import Objective
-from .precision import cast, precision
 from .problem import Problem
+from .recognition import probes, probes_of_format_1, require_same_places, require_same_residuals
 from .solution import History, Solution, Window
-from .windows import Cutter
+from .windows import Cutter, partial_span
 
-FORMAT, VERSION = "pinnlib solution", 1
+FORMAT, VERSION = "pinnlib solution", 2
 MAX_BYTES = 2**33
-CHECKED = 32  # points of each term at which the residuals are kept, to recognise the problem
 
 
 def save(solution: Solution, path: str | Path) -> None:
     """Write a solution, with its history, snapshots, windows and state of training.
 
-    The file is replaced in one step, so a crash leaves the old one whole.
+    The file is replaced in one step, so a crash leaves the old one whole. A read-only file is
+    never replaced. Nor is a finished solution by one that was interrupted, diverged, or stopped
+    on its way.
     """
+    if not _is_finished(solution) and _holds_finished(path):
+        why = solution.shortfall or solution.history.message
+        raise FileExistsError(
+            f"{path} holds a finished solution, and this one is not. {why} Save it under another "
+            "name, or delete that file first."
+        )
+    write(solution, path)
+
+
+def write(solution: Solution, path: str | Path) -> None:
+    """:func:`save`, over whatever solution the file holds."""
     encoder, path = Encoder(), Path(path).resolve()
     described = _describe(solution, encoder)
     manifest = {"format": FORMAT, "version": VERSION, "solution": described}
-    manifest |= {"layout": _layout(solution.problem), "check": encoder.encode(_check(solution))}
+    manifest |= {"layout": _layout(solution.problem), "finished": _is_finished(solution)}
+    manifest |= {"probes": encoder.encode(probes(solution))}
     arrays: dict[str, Any] = {str(i): array for i, array in enumerate(encoder.arrays)}
     if not path.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {path.parent} to save {path.name} in.")
+    # The mode is read too, since a superuser has access to everything.
+    if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & stat.S_IWUSR):
+        raise PermissionError(f"{path} is read-only. Save under another name, or allow writing.")
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".saving-") as folder:
         with open(Path(folder, "new"), "wb") as file:
             np.savez(
@@ -50,13 +65,17 @@ def save(solution: Solution, path: str | Path) -> None:
             )
             file.flush()
             os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, file.name)
         os.replace(file.name, path)
 
 
 def load(path: str | Path, problem: Problem, network: Any = None) -> Solution:
     """Read what :func:`save` wrote. A file holds numbers and never code, so give it the problem.
 
-    The solution must have the same residuals on that problem as when it was saved.
+    The solution must have the same residuals on that problem as when it was saved. A march
+    that stopped on its way comes back as it was: it covers only part of the time, and is not
+    trusted.
 
     Args:
         network: Needed only if the network has code of yours in it: a module, an activation or a
@@ -75,13 +94,56 @@ def load(path: str | Path, problem: Problem, network: Any = None) -> Solution:
     decoder = Decoder(arrays, example.written)
     try:
         solution = _rebuild(manifest["solution"], decoder, problem)
+        if manifest["version"] == 1:
+            kept = probes_of_format_1(solution, decoder.decode(manifest["check"]))
+        else:
+            kept = decoder.decode(manifest["probes"])
     except MissingCode as missing:
         raise ValueError(
             f"{path} was made with code of your own ({missing}), which no file holds. Pass the "
             "same network: load(path, problem, network)."
         ) from None
-    _require_same(path, solution, problem, decoder.decode(manifest["check"]))
+    except KeyError as missing:
+        raise ValueError(f"{path} is damaged: it lacks its part {missing}.") from None
+    require_same_residuals(path, solution, problem, kept)
+    if manifest["version"] == 1:
+        solution = _from_format_1(solution, problem)
+    require_same_places(path, solution, problem)
+    for name, span in solution.problem.domain.bounds.items():
+        if solution.windows and not np.allclose(span, problem.domain.bounds[name], 1e-6, 0):
+            solution = dataclasses.replace(solution, shortfall=partial_span(problem, name, *span))
     return solution
+
+
+def _is_finished(solution: Solution) -> bool:
+    return not (solution.shortfall or solution.history.cut_short)
+
+
+def _holds_finished(path: str | Path) -> bool:
+    try:
+        return bool(_read(path)[0].get("finished", True))  # format 1 does not say
+    except FileNotFoundError:
+        return False
+    except ValueError:  # it may come from a later release, or be no solution at all
+        return Path(path).stat().st_size > 0
+
+
+def _from_format_1(solution: Solution, problem: Problem) -> Solution:
+    """Format 1 gave ``boundary(part)`` every wall in the planes of the part's own."""
+    own = copy.copy(solution.problem)
+    own.terms = dict(own.terms)
+    for name, term in problem.terms.items():
+        saved, given = (getattr(t.place, "shape", None) for t in (own.terms[name], term))
+        if saved and given and set() < set(given.surface) < set(saved.surface):
+            walls = {"surface": given.surface, "areas": given.areas, "kept": given.kept}
+            shape = dataclasses.replace(saved, **walls)
+            place = eqx.tree_at(lambda place: place.shape, own.terms[name].place, shape)
+            own.terms[name] = term.moved(place)
+    windows = tuple(
+        dataclasses.replace(w, solution=_from_format_1(w.solution, problem))
+        for w in solution.windows
+    )
+    return dataclasses.replace(solution, problem=own, windows=windows)
 
 
 def _read(path: str | Path) -> tuple[dict[str, Any], dict[int, np.ndarray]]:
@@ -127,7 +189,9 @@ def _describe(solution: Solution, encoder: Encoder) -> dict[str, Any]:
         "batch": solution.batch,
         "history": (history.losses, history.seconds, history.outcome, history.reason),
         "optimizer": history.optimizer,
+        "methods": history.methods,
         "state": solution.state,
+        "shortfall": solution.shortfall,
     }
     return {
         "parts": encoder.encode(plain),
@@ -144,56 +208,16 @@ def _rebuild(data: dict[str, Any], decoder: Decoder, problem: Problem) -> Soluti
     snapshots = {step: _rebuild(own, decoder, problem) for step, own in data["snapshots"]}
     own = copy.copy(problem)
     own.domain, own.constants, own.used = parts["domain"], parts["constants"], parts["used"]
-    own.terms = {
-        name: dataclasses.replace(problem.terms[name], place=place)
-        for name, place in parts["places"].items()
-    }
+    own.terms = {name: problem.terms[name].moved(place) for name, place in parts["places"].items()}
+    parts = {"methods": (), "shortfall": ""} | parts  # format 1 has neither
     losses, seconds, outcome, reason = parts["history"]
-    history = History(losses, seconds, outcome, reason, snapshots, parts["optimizer"])
     return Solution(
-        own, parts["model"], parts["dtype"], parts["batch"], history, tuple(windows), parts["state"]
-    )
-
-
-def _check(solution: Solution) -> dict[str, np.ndarray]:
-    """Numbers that change if the network's code or any residual does."""
-    problem, first = solution.problem, lambda table: {c: v[:CHECKED] for c, v in table.items()}
-    points = {name: first(table) for name, table in solution.points.items()}
-    points = {name: table for name, table in points.items() if len(table[problem.domain.names[0]])}
-    # Off the solution the residuals are not mere rounding error, so they agree between machines.
-    shaken = jax.tree.map(lambda a: 1.01 * a if eqx.is_inexact_array(a) else a, solution.model)
-    parts = cast(Objective.split(problem, shaken), np.float64)
-    with precision("float64"):
-        return jax.device_get(eqx.filter_jit(Objective.residuals)(*parts, points))
-
-
-def _require_same(path: Any, solution: Solution, problem: Problem, saved: Any) -> None:
-    for name, value in problem.constants.items():
-        if not np.array_equal(value, kept := solution.problem.constants[name]):
-            raise ValueError(f"{path} is for the constant {name} = {kept}, not {value}.")
-    own = solution.problem.domain
-    spans = [_arrays(domain) for domain in (own, problem.domain)]
-    if not (_close(*spans) or (solution.windows and _is_part(own, problem.domain))):
-        raise ValueError(f"{path} is for another domain, within {own.bounds}.")
-    for name, residuals in _check(solution).items():
-        places = (solution.problem.terms[name].place, problem.terms[name].place)
-        if not (_close([residuals], [saved[name]]) and _close(*map(_arrays, places))):
-            raise ValueError(
-                f"Term {name!r} is not what it was when {path} was saved. Its place or its "
-                "residual has changed, or the network's code has."
-            )
-
-
-def _is_part(part: Region, whole: Region) -> bool:
-    return bool((whole.lower <= part.lower).all() and (part.upper <= whole.upper).all())
-
-
-def _arrays(place: Place) -> list[np.ndarray]:
-    return [leaf for leaf in jax.tree.leaves(place) if eqx.is_array(leaf)]
-
-
-def _close(ours: list[np.ndarray], theirs: list[np.ndarray]) -> bool:
-    return [a.shape for a in ours] == [b.shape for b in theirs] and all(
-        np.allclose(a, b, rtol=1e-6, atol=1e-9 * np.abs(b).max(), equal_nan=True)
-        for a, b in zip(ours, theirs, strict=True)
+        own,
+        parts["model"],
+        parts["dtype"],
+        parts["batch"],
+        History(losses, seconds, outcome, reason, snapshots, parts["optimizer"], parts["methods"]),
+        tuple(windows),
+        parts["state"],
+        parts["shortfall"],
     )

@@ -40,6 +40,8 @@ class Study:
     def load(cls, path: str | Path) -> "Study":
         """The study that ``study(..., file=path)`` recorded, without its solutions."""
         rows = [json.loads(line) for line in Path(path).read_text("utf-8").splitlines()]
+        if not rows:
+            raise ValueError(f"{path} is empty: no run of a study has been recorded in it.")
         names = list(rows[0])
         settings, measures = names[: names.index("seed")], names[names.index("outcome") + 1 :]
         return cls(tuple(settings), tuple(measures), rows, [None] * len(rows))
@@ -132,7 +134,8 @@ def study(
     seeds = seeds if isinstance(seeds, Iterable) else range(whole_number(seeds, "seeds"))
     axes = {name: _levels(name, values) for name, values in (settings | {"seed": seeds}).items()}
     jobs = [dict(zip(axes, levels, strict=True)) for levels in product(*axes.values())]
-    recorded = Study.load(file).rows if file and Path(file).exists() else []
+    has_rows = file and Path(file).exists() and Path(file).stat().st_size
+    recorded = Study.load(file).rows if file and has_rows else []
     if recorded and list(recorded[0]) != [*axes, "outcome", *measures]:
         raise ValueError(f"{file} holds another study, with the columns {list(recorded[0])}.")
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import time
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cache
@@ -13,7 +12,6 @@ import equinox as eqx
 import jax
 import numpy as np
 from threadpoolctl import ThreadpoolController
-from tqdm.auto import tqdm
 
 from .ansatz import Model, build
 from .checks import by_term, real_number, whole_number
@@ -24,12 +22,14 @@ from .objective import Batch, Objective, count_parameters
 from .optimizers import Still, as_optimizer
 from .precision import cast, precision, require_support
 from .problem import Problem
+from .progress import progress_bar, reported
 from .rules import Rule
-from .run import Run
+from .run import Run, stopping_step
 from .solution import Solution
-from .storage import load, save
+from .storage import load, write
 
 
+@reported
 def train(
     problem: Problem,
     network: Any,
@@ -75,7 +75,8 @@ def train(
             since. Training goes on from there to ``steps`` in all, as if it had never stopped.
         checkpoints: A folder, in which the run is saved every 30 seconds and at its end. The same
             call, made again, goes on from there. Any other run gets a file of its own, so the
-            stages of :func:`boost` or :func:`march` can share the folder.
+            stages of :func:`boost` or :func:`march` can share the folder. ``stop`` is asked again
+            about the saved losses.
         devices: Share the points out among these, such as ``jax.devices()``. To span machines,
             call ``jax.distributed.initialize`` first, and make the same call in every process.
         progress: Show a bar, in a terminal or a notebook, once a run has lasted two seconds.
@@ -97,27 +98,23 @@ def train(
         loop, state = _start(problem, network, optimizer, points, weights, rules, dtype, seed)
         loop, state = _placed(loop, state, replicated(devices))
         run = Run(problem, loop, state, np.dtype(dtype).name, began)
-        file = None if checkpoints is None else run.file_in(checkpoints, steps, sorted(marks))
-        if file and file.exists():
-            resume = load(file, problem, run.finish("finished", ""))
-            if resume.history.outcome in ("finished", "stalled"):
-                return resume
+        file = None
+        if checkpoints is not None:
+            settings = (steps, sorted(marks), stop is None)
+            file, saved, is_over = _checkpoint(run, run.file_in(checkpoints, *settings), stop)
+            if saved and is_over:
+                return saved
+            resume = saved or resume
         if resume is not None:
             run.take_up(resume)
-        bar = tqdm(
-            total=steps, unit="step", leave=False, delay=2, disable=None if progress else True
-        )
         try:
-            outcome, reason = run.until(steps, marks, limit, stop, bar, file)
+            with progress_bar(progress) as bar:
+                outcome, reason = run.until(steps, marks, limit, stop, bar, file)
         except KeyboardInterrupt:
             outcome, reason = "interrupted", "Ctrl-C was pressed"
-        finally:
-            bar.close()
         solution = run.finish(outcome, reason)
         if file:
-            save(solution, file)
-    if solution.history.cut_short:
-        warnings.warn(f"{solution.history.message} That state is returned.", stacklevel=2)
+            write(solution, file)
     return solution
 
 
@@ -168,6 +165,27 @@ def _thread_pools() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  (loads the LAPACK that JAX will call)
 
     return ThreadpoolController()
+
+
+def _checkpoint(run: Run, file: Path, stop: Any) -> tuple[Path, Solution | None, bool]:
+    """The run's file, what it holds so far, and whether that is the whole run.
+
+    No name can tell one ``stop`` from another, so it is asked again about the saved losses.
+    """
+    if not file.exists():
+        return file, None, False
+    try:
+        saved = load(file, run.problem, run.finish("finished", ""))
+    except ValueError as error:
+        raise ValueError(f"{error} Delete this checkpoint, and the run starts afresh.") from error
+    history = saved.history
+    if early := stop and stopping_step(stop, history):
+        step, reason = early
+        if step < history.steps:  # the saved run went on, so this is another one
+            return _checkpoint(run, file.with_stem(f"{file.stem}-{step}"), stop)
+        return file, saved.with_history(outcome="stalled", reason=reason), True
+    is_stuck = history.reason in run.loop.optimizer.stop_reasons
+    return file, saved, history.outcome == "finished" or is_stuck
 
 
 def _start(

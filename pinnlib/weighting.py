@@ -1,5 +1,6 @@
 """Rules that weight the terms of the loss, or its points."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -9,7 +10,7 @@ import numpy as np
 import optax
 from jax import Array
 
-from .checks import real_number, whole_number
+from .checks import chosen_terms, real_number, require_known, whole_number
 from .objective import Batch, Objective, Params
 from .rules import POINT_WEIGHTS, Rule
 
@@ -81,31 +82,42 @@ class GradientNormWeights(_Balance):
 class ResidualAttention(Rule):
     """A weight for each point that grows while its residual stays large.
 
-    Every ``period`` steps, a ← memory · a + (1 - memory) ‖r‖ / max ‖r‖, from a = 1, and the point's
-    weight is a² / mean(a²). This is residual-based attention (Anagnostopoulos et al., 2023), with
-    the weights of each term brought back to a mean of one. It suits points that stay fixed.
+    Every ``period`` steps, a ← memory · a + (1 - memory) ‖r‖ / max ‖r‖, from a = 0, and the point's
+    weight is a² (Anagnostopoulos et al., 2023). As a ≤ 1, this also turns the whole term down, most
+    of all at the start. The authors update at every step with a memory of 0.999, which the defaults
+    match at a tenth of the cost. It suits points that stay fixed.
+
+    It acts on the named ``terms``; or else, as in the paper, on those that fill the domain; or on
+    all, if none does.
     """
 
     period: int
     memory: Any
+    terms: tuple[str, ...] | None
     stage: ClassVar[int] = POINT_WEIGHTS
 
-    def __init__(self, period: int = 10, memory: float = 0.99) -> None:
+    def __init__(
+        self, period: int = 10, memory: float = 0.99, terms: Sequence[str] | None = None
+    ) -> None:
         self.period, self.memory = whole_number(period, "period"), _share(memory, "memory")
+        self.terms = chosen_terms(terms)
 
     def init(self, objective: Objective, params: Params, batch: Batch) -> tuple[Batch, Any]:
-        return batch, jax.tree.map(np.ones_like, batch.point_weights)
+        require_known(self.terms or (), objective.places, "term")
+        zeros = jax.tree.map(np.zeros_like, batch.point_weights)
+        return eqx.filter_jit(type(self).update)(self, objective, params, batch, zeros, None)
 
     def update(
-        self, objective: Objective, params: Params, batch: Batch, state: Any, key: Array
+        self, objective: Objective, params: Params, batch: Batch, state: Any, key: Any
     ) -> tuple[Batch, Any]:
-        attention, weights = {}, {}
-        for name, residuals in objective.residuals(params, batch.points).items():
-            size = batch.masks[name] * jnp.linalg.norm(residuals, axis=0)
+        names = self.terms or objective.equations or list(objective.places)
+        attention = {}
+        for name, r in objective.residuals(params, {n: batch.points[n] for n in names}).items():
+            size = batch.masks[name] * jnp.linalg.norm(r, axis=0)
             relative = jnp.where(size.max() > 0, size / size.max(), 1)
-            attention[name] = a = self.memory * state[name] + (1 - self.memory) * relative
-            weights[name] = a**2 / jnp.sum(batch.shares(name) * a**2)
-        return batch.replace(point_weights=weights), attention
+            attention[name] = self.memory * state[name] + (1 - self.memory) * relative
+        weights = {name: a**2 for name, a in attention.items()}
+        return batch.replace(point_weights=weights), state | attention
 
 
 def _mean(batch: Batch, name: str, values: Array) -> Array:

@@ -2,8 +2,7 @@
 
 import copy
 import dataclasses
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
@@ -17,10 +16,11 @@ from .checks import require_known
 from .derivatives import Jet
 from .designs import Choice, Sobol, draw_place
 from .domains import Columns, Place, Points, Region
+from .formulas import taking
 from .networks import Frozen
-from .problem import Problem, Term
+from .problem import HANDOVER, Problem, Term
 
-HANDOVER = "handover"
+ROW = " row"  # a column of a window's readings: their row numbers in the user's table
 
 
 class Cutter:
@@ -74,10 +74,7 @@ class Cutter:
         else:
             state = earlier.evaluate(self.read, **space)
         places[HANDOVER] = Points(**space, **dict(zip(self.targets, state, strict=True)))
-        window.terms = {
-            name: dataclasses.replace(term, place=places[name])
-            for name, term in self.whole.terms.items()
-        }
+        window.terms = {name: term.moved(places[name]) for name, term in self.whole.terms.items()}
         return window
 
     def _handover_points(self, earlier: Any) -> Columns:
@@ -103,7 +100,7 @@ class Cutter:
         inside = np.flatnonzero((span[0] <= times) & (times <= span[1]))
         rows = np.resize(inside, self.room[name]) if len(inside) else np.zeros(self.room[name], int)
         columns: Columns = {column: values[rows] for column, values in place.columns.items()}
-        return Points(**columns | {self.time: np.clip(times[rows], *span)}), len(inside)
+        return Points(**columns | {self.time: np.clip(times[rows], *span), ROW: rows}), len(inside)
 
 
 def origin(problem: Problem, time: str) -> float:
@@ -111,6 +108,12 @@ def origin(problem: Problem, time: str) -> float:
     moments = list(_moments(problem, time).values())
     regions = [t for t, measured in moments if not measured]
     return min(regions or [t for t, _ in moments] or problem.domain.bounds[time])
+
+
+def partial_span(problem: Problem, time: str, start: float, end: float) -> str:
+    """What speaks against a march that stopped on the way."""
+    low, high = problem.domain.bounds[time]
+    return f"It covers only {time} from {start:g} to {end:g}, and not from {low:g} to {high:g}."
 
 
 def starting_terms(problem: Problem, time: str) -> list[str]:
@@ -171,17 +174,6 @@ def _state_names(problem: Problem, time: str) -> list[str]:
         for field, order in zip(problem.fields, time_orders(problem, time), strict=True)
         for k in range(order)
     ]
-
-
-def taking(names: Sequence[str], function: Callable[..., Any]) -> Callable[..., Any]:
-    """``function``, with these names for its arguments."""
-
-    def named(**values: Any) -> Any:
-        return function(*(values[name] for name in names))
-
-    arguments = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
-    named.__signature__ = inspect.Signature(arguments)  # type: ignore[attr-defined]
-    return named
 
 
 def _most_within(times: np.ndarray, length: float) -> int:

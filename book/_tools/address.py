@@ -29,7 +29,8 @@ if importlib.util.find_spec("pinnlib") is None:  # as on Colab, whose own packag
     sources = [f"git+{{ADDRESS}}"] if ADDRESS else glob.glob("pinnlib-*.whl")
     assert sources, "Upload pinnlib's wheel, which `uv build` makes, and run this cell again."
     %pip install -q --no-deps "{{sources[0]}}" equinox jaxtyping wadler-lindig
-    importlib.invalidate_caches()'''
+    importlib.invalidate_caches()
+_ = importlib.import_module("pinnlib")  # if JAX is too old, this stops and says how to upgrade'''
 
 
 def current(root: Path = ROOT) -> str:

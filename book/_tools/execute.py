@@ -38,12 +38,12 @@ def execute(path: str) -> None:
     del notebook.cells[length:]
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            # Widgets die with the kernel. Explorers leave their HTML form; progress bars, nothing.
+            # A progress bar leaves a blank line. Widgets die with the kernel, and leave their HTML.
             cell.outputs = [
-                output
-                for output in cell.outputs
-                if not output.get("data", {}).pop(WIDGET, None) or "text/html" in output.data
+                output for output in cell.outputs if output.get("data") != {"text/plain": ""}
             ]
+            for output in cell.outputs:
+                output.get("data", {}).pop(WIDGET, None)
     notebook.metadata.code_digest = code_digest(notebook)
     nbformat.write(notebook, path)
 
