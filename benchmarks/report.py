@@ -123,6 +123,20 @@ def calibration() -> Table:
     return table
 
 
+def fits() -> Table:
+    head = ["Readings", "Trusted", "95% interval holds the truth", "Largest gap to `curve_fit`"]
+    rows = [
+        [
+            r["kind"],
+            f"{r['trusted']} of 100",
+            f"{r['covered']} of 100",
+            f"{short(r['largest gap'])} standard errors",
+        ]
+        for r in sorted(results("fits"), key=lambda run: run["kind"])
+    ]
+    return [head, *rows]
+
+
 def steps() -> Table:
     table: Table = []
     for case, rows in grouped(results("steps"), "case").items():
@@ -200,7 +214,7 @@ def breadth() -> Table:
 TABLES: dict[str, Callable[[], Table]] = {
     **{
         f.__name__: f
-        for f in (accuracy, cases, calibration, steps, newton_parts, newton_growth, breadth)
+        for f in (accuracy, cases, calibration, fits, steps, newton_parts, newton_growth, breadth)
     },
     "race_times": lambda: race_table(reached, duration),
     "race_errors": lambda: race_table(lambda run: run["curve"][-1][1], short),

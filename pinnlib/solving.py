@@ -126,7 +126,10 @@ def _best_effort(recipe: Recipe) -> Solution:
         return solution
     networks = len(set(problem.fields.values()))  # a step costs as their square
     steps = 10**6 if recipe.deadline.seconds else STEPS // networks**2
-    solution = recipe.fit(problem, solution, steps)
+    first, solution = solution, recipe.fit(problem, solution, steps)
+    # More steps can sharpen a kink until the verdict's points no longer pin it down.
+    if first.verdict.trusted and not solution.verdict.trusted and not solution.verdict.misfits:
+        return first
     for growth in (1.5, 2.0):
         enough = EASY if solution.history.outcome == "stalled" else ERROR_LIMIT
         if (

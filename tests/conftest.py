@@ -2,13 +2,22 @@ import jax
 import matplotlib
 import matplotlib.pyplot as plt
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 import pinnlib
 from pinnlib.precision import precision
 
 matplotlib.use("Agg")
-settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+# An example can take seconds, so a failure is reported as it is found, and not shrunk.
+settings.register_profile(
+    "quick",
+    max_examples=25,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    phases=[Phase.explicit, Phase.generate],
+    report_multiple_bugs=False,
+)
 settings.load_profile("quick")
 
 

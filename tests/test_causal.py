@@ -2,7 +2,20 @@ import numpy as np
 import optax
 import pytest
 
-from pinnlib import LBFGS, MLP, RARD, CausalWeights, GaussNewton, Resample, gallery, train
+from pinnlib import (
+    LBFGS,
+    MLP,
+    RARD,
+    Box,
+    CausalWeights,
+    GaussNewton,
+    Problem,
+    Resample,
+    Term,
+    gallery,
+    march,
+    train,
+)
 
 PROBLEM, NETWORK = gallery.convection(1).problem, MLP((8, 8))
 
@@ -58,3 +71,21 @@ def test_bad_settings_are_refused(untrained):
             CausalWeights(**settings)
     with pytest.raises(ValueError, match="no coordinate 't'"):
         untrained(gallery.poisson().problem, rules=[CausalWeights()])
+
+
+@pytest.mark.parametrize("origin", [0, 1, 4])
+def test_weights_fall_away_from_the_start_in_either_direction(untrained, origin):
+    time = Box(t=(0, 4))
+    terms = {
+        "law": Term(time, lambda u_t: u_t - 5),
+        "start": Term(time.at(t=origin), lambda u: u),
+    }
+    problem, rules = Problem(time, "u", terms), [CausalWeights(0.01, 8, start=False)]
+    windows = march(problem, NETWORK, optax.sgd(0), windows=4, steps=0, rules=rules).windows
+    runs = [(origin, untrained(problem, rules=rules)), *((w.start, w.solution) for w in windows)]
+    for start, solution in runs:
+        times, weights = solution.points["law"]["t"], solution.batch.point_weights["law"]
+        for side in (times < start, times > start):
+            if side.mean() > 0.2:
+                ordered = weights[side][np.argsort(abs(times[side] - start))]
+                assert ordered[0] == 1 > ordered[-1] and (np.diff(ordered) <= 0).all()

@@ -1,7 +1,9 @@
 """Each failure that the book stages, on a smaller budget, and the cause that it must be given."""
 
+import re
 import warnings
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -10,7 +12,9 @@ import pytest
 from pinnlib import (
     LBFGS,
     MLP,
+    RAD,
     Box,
+    Constrained,
     GaussNewton,
     Points,
     Problem,
@@ -20,8 +24,12 @@ from pinnlib import (
     diagnose,
     gallery,
     march,
+    solve,
     train,
+    untrained,
 )
+from pinnlib.recipe import Recipe
+from pinnlib.training import Deadline
 
 NEWTON, DEEP, SQUARE = GaussNewton(scale_rows=True), MLP((20, 20, 20)), Box(t=(0, 1), x=(0, 1))
 
@@ -60,7 +68,7 @@ def readings(noise):
         "data": Term(data, lambda u, seen: u - seen, noise=noise),
     }
     problem = Problem(box, ["u"], terms, unknowns={"k": 2})
-    return train(problem, MLP((8,)), GaussNewton(), steps=60, weights={"data": 1e-3})
+    return train(problem, MLP((8,)), GaussNewton(), steps=60, weights={"data": 1})
 
 
 def allen_cahn():
@@ -161,3 +169,35 @@ def test_a_march_is_reported_in_text_and_one_figure():
         f.evidence in str(diagnosis) and f.chapter in str(diagnosis) for f in diagnosis.findings
     )
     assert diagnosis.findings and len(diagnosis.plot()) == 3
+
+
+def test_advice_leaves_out_what_the_run_has_used():
+    options = {"steps": 1500, "points": {"pde": 200}, "rules": [RAD(period=500)]}
+    assert "RAD" not in str(diagnose(adam(gallery.burgers(), **options)))
+
+
+@pytest.mark.parametrize("windows", [1, 3])
+def test_advice_after_solve_is_advice_that_its_user_can_take(windows, monkeypatch):
+    problem = gallery.burgers().problem
+    recipe = Recipe(problem, 0, Deadline(None), None)
+    starved = march(problem, recipe.network, NEWTON, windows=windows, steps=6, points={"pde": 300})
+    monkeypatch.setattr("pinnlib.solving._best_effort", lambda _: starved)
+    text = str(diagnose(solve(problem, throw=False)))
+    assert "max_seconds=" in text
+    assert not re.search("GaussNewton|RAD|[Mm]arch|handover|noise", text)
+    assert all(float(gap) > 1 for gap in re.findall(r"is (\S+) times that in training", text))
+
+
+def test_a_shock_is_named():
+    box = Box(t=(0, 1), x=(-1, 1))
+    terms = {
+        "flux": Term(box, lambda u, q: q - u**2 / 2),
+        "balance": Term(box, lambda u_t, q_x: u_t + q_x),
+        "start": Term(box.at(t=0), lambda u, x: u - (x < 0)),
+    }
+    front = lambda t, x: jax.nn.sigmoid(200 * (0.3 * t - x))
+    guess = Constrained(MLP((2,)), u=front, q=lambda t, x: front(t, x) ** 2 / 2)
+    diagnosis = diagnose(untrained(Problem(box, ["u", "q"], terms), guess))
+    assert diagnosis.causes == ["a shock"] and "viscosity" in str(diagnosis)
+    viscous = gallery.burgers().problem
+    assert "a shock" not in diagnose(untrained(viscous, Constrained(MLP((2,)), u=front))).causes

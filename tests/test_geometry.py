@@ -1,3 +1,6 @@
+from functools import reduce
+from operator import sub
+
 import jax
 import numpy as np
 import pytest
@@ -99,3 +102,46 @@ def test_the_normal_derivative_on_points_redrawn_in_training(dtype):
 def test_slips(make, message):
     with pytest.raises((ValueError, TypeError), match=message):
         make()
+
+
+def gaps(solid, points):
+    """The distance from each point to the outline of a box or a disc, worked out by hand."""
+    (x0, x1), (y0, y1) = solid.bounds.values()
+    x, y = points["x"] - (x0 + x1) / 2, points["y"] - (y0 + y1) / 2
+    if isinstance(solid, Disc):
+        return abs(np.hypot(x, y) - (x1 - x0) / 2)
+    return abs(np.maximum(abs(x) - (x1 - x0) / 2, abs(y) - (y1 - y0) / 2))
+
+
+@given(st.lists(st.integers(0, 15), min_size=1, max_size=3, unique=True), st.booleans())
+def test_a_parts_boundary_lies_on_that_part_and_on_no_other_wall(cells, with_disc):
+    """Holes on a grid share their planes with each other, and notches with the outer walls."""
+    outer = Box(x=(0, 7), y=(0, 7))
+    corners = [(2 * (cell // 4), 2 * (cell % 4)) for cell in cells]
+    holes = [Box(x=(x, x + 1), y=(y, y + 1)) for x, y in corners]
+    holes += [Disc(x=3.5, y=3.5, radius=0.4)] * with_disc
+    domain = reduce(sub, holes, outer)
+    for part in (outer, *holes):
+        points = sample(domain.boundary(part), 500)
+        assert gaps(part, points).max() < 1e-12
+        for other in (solid for solid in (outer, *holes) if solid is not part):
+            assert np.mean(gaps(other, points) < 1e-12) == 0
+    for place in (domain, domain.at(x=0), domain.at(y=2.5)):
+        points = sample(place, 500)
+        for x, y in corners:
+            assert not (
+                (abs(points["x"] - x - 0.5) < 0.49) & (abs(points["y"] - y - 0.5) < 0.49)
+            ).any()
+
+
+def test_a_notch_that_reaches_past_the_domain_has_only_its_own_walls():
+    notch = Box(x=(0.5, 2), y=(0.5, 1))
+    points = sample((SQUARE - notch).boundary(notch))
+    assert (np.minimum(points["x"], points["y"]) == 0.5).all()
+    assert np.mean(points["x"] == 0.5) == pytest.approx(0.5, abs=0.02)
+
+
+def test_a_shape_that_runs_along_only_a_piece_of_a_wall_is_refused():
+    with pytest.raises(ValueError, match="only a piece of a wall"):
+        SQUARE.boundary(Box(x=(0, 0.5), y=(0, 1)))
+    assert set(sample(SQUARE.boundary(Box(x=(1, 2), y=(0, 1))))["x"]) == {1}

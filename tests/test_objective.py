@@ -5,9 +5,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 from jax.flatten_util import ravel_pytree
 
-from pinnlib import MLP, Box, Constrained, FourierFeatures, Objective, Points, Problem, Term
+from pinnlib import (
+    MLP,
+    Box,
+    Constrained,
+    FourierFeatures,
+    Objective,
+    Points,
+    Problem,
+    Term,
+    tangent_kernel,
+)
+from pinnlib.precision import precision
 
 BOX = Box(t=(0, 1), x=(1, 3))
 DATA = Points(t=[0.1, 0.2], x=[1, 2], measured=[5, 6], n_x=[-1, 0.5])
@@ -87,3 +100,73 @@ def test_jacobians_match_brute_force(network, untrained, float64):
     _, gradients = eqx.filter_jit(objective.jacobians)(params, solution.points)
     for name in SYSTEM.terms:
         np.testing.assert_allclose(np.moveaxis(gradients[name], 0, -1), brute[name], atol=1e-11)
+
+
+class Wrapper(eqx.Module):
+    inner: object
+
+    def __call__(self, x):
+        return jnp.sin(self.inner(x))
+
+
+class Doubled(MLP):
+    def __call__(self, x):
+        return 2 * super().__call__(x)
+
+
+def drawn(network, inputs=1, outputs=1):
+    return network.init(np.random.default_rng(0), inputs, outputs)
+
+
+NESTINGS = [
+    lambda inner: Wrapper(drawn(inner) if hasattr(inner, "init") else inner),
+    lambda inner: Wrapper(Wrapper(drawn(inner) if hasattr(inner, "init") else inner)),
+    lambda inner: inner,
+]
+SMALL = {"widths": (2,), "initializer": "lecun_bias"}
+INNERMOST = [
+    MLP(**SMALL),
+    Doubled(**SMALL),
+    MLP(activation=drawn(MLP(**SMALL), 2, 2), **SMALL),
+    FourierFeatures(Wrapper(drawn(MLP(**SMALL), 4)), 2),
+]
+
+
+@settings(max_examples=10)
+@given(st.sampled_from(INNERMOST), st.sampled_from(NESTINGS), st.booleans())
+@example(INNERMOST[0], NESTINGS[0], False)
+@example(INNERMOST[1], NESTINGS[2], False)
+@example(INNERMOST[2], NESTINGS[2], False)
+@example(INNERMOST[3], NESTINGS[2], True)
+def test_the_jacobian_and_kernel_are_the_naive_ones_however_a_network_is_nested(
+    untrained, innermost, nesting, constrained
+):
+    line, network = Box(x=(-1, 1)), nesting(innermost)
+    network = Constrained(network, u=lambda u, x: x * u) if constrained else network
+    problem = Problem(line, "u", {"ode": Term(line, lambda u, u_x: u_x + u**2)})
+    solution = untrained(problem, network, points={"ode": 4})
+    objective, params = solution.split()
+    with precision("float64"):
+        flat, unravel = ravel_pytree(params)
+        residuals = lambda flat: objective.residuals(unravel(flat), solution.points)["ode"][0]
+        naive = np.asarray(jax.jit(jax.jacfwd(residuals))(flat))
+    np.testing.assert_allclose(tangent_kernel(solution).matrix, naive @ naive.T, rtol=1e-9)
+
+
+def test_a_subclass_with_its_own_call_is_called(untrained):
+    problem = Problem(BOX, "u", {"fit": Term(BOX, lambda u: u)})
+    plain, doubled = (untrained(problem, kind(**SMALL))(t=0, x=1)["u"] for kind in (MLP, Doubled))
+    assert doubled == pytest.approx(2 * plain) and plain != 0
+
+
+def test_a_float64_solution_gives_float64_residuals_outside_any_context(untrained):
+    problem = Problem(BOX, "u", {"fit": Term(BOX, lambda u: u)})
+    solution = untrained(problem, points={"fit": 5})
+    objective, params = solution.split()
+    exact = solution(**solution.points["fit"])["u"]
+    found = objective.residuals(params, solution.points)["fit"][0]
+    np.testing.assert_allclose(found**2, exact**2, rtol=1e-13)
+    assert objective.loss(params, solution.batch)[0] == pytest.approx(np.mean(exact**2), rel=1e-13)
+    assert objective.jacobians(params, solution.points)[1]["fit"].dtype == np.float64
+    with pytest.raises(TypeError, match="enable_x64"):
+        jax.grad(lambda params: objective.loss(params, solution.batch)[0])(params)

@@ -2,6 +2,7 @@ import math
 
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 
 from pinnlib import Box, Points, Problem, Term
@@ -94,3 +95,24 @@ def test_data_rounded_to_float32_is_still_inside():
 )
 def test_only_derivatives_with_known_coefficients_are_combined(residual, combined):
     assert [d.name for d in problem_with(residual).expressions["suspect"].combined] == combined
+
+
+@pytest.mark.parametrize("option", ["unknowns", "constants", "scales"])
+def test_a_list_of_names_is_refused(option):
+    with pytest.raises(TypeError, match=f"{option} must map names to values"):
+        problem_with(lambda u, k: u - k, **{option: ["k"]})
+
+
+def test_an_infinite_range_says_what_to_do():
+    with pytest.raises(ValueError, match=r"'x' is infinite. Cut it.*or map it"):
+        Box(x=(0, np.inf))
+
+
+def test_series_with_different_indexes_are_refused(untrained):
+    table = pd.DataFrame({"t": [0.1, 0.2, 0.3], "x": [0.9, 0.5, 0.1]})
+    shuffled = table.sort_values("x")
+    solution = untrained(problem_with(lambda u: u))
+    for use in (Points, solution):
+        with pytest.raises(ValueError, match="'t' and 'x' have different indexes"):
+            use(t=table["t"], x=shuffled["x"])
+    assert list(Points(t=shuffled["t"], x=shuffled["x"]).columns["t"]) == [0.3, 0.2, 0.1]

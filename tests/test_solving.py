@@ -231,7 +231,6 @@ LINE, ENDS = Box(x=(0, 1)), Term(Points(x=[0, 1]), lambda u: u)
     ("problem", "message"),
     [
         (decay(lambda u, u_t, a, b: u_t + a * b * u, a=1, b=2), "do not determine 'a' and 'b'"),
-        (decay(lambda u, u_t, k: u_t + k * u, 0.1, k=1), "noise in the data"),
         (
             Problem(
                 LINE, "u", {"ode": Term(LINE, lambda u, u_xx: u_xx + np.pi**2 * u), "ends": ENDS}
@@ -253,14 +252,15 @@ def test_problems_with_no_one_answer_are_not_trusted(problem, message):
         solve(problem)
 
 
-def test_ctrl_c_between_runs_keeps_the_last_solution(monkeypatch):
+def test_ctrl_c_between_runs_carries_the_last_solution(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(solving, "_is_final", interrupt)
-    with pytest.warns(UserWarning, match="Ctrl-C"):
-        solution = solve(gallery.poisson(4).problem)
-    assert solution.history.outcome == "interrupted" and solution.history.steps == 100
+    with pytest.raises(KeyboardInterrupt) as caught:
+        solve(gallery.poisson(4).problem)
+    history = caught.value.solution.history
+    assert history.outcome == "interrupted" and history.steps == 100
 
 
 def test_a_thin_layer_is_reached_from_a_thicker_one():

@@ -169,7 +169,8 @@ def test_checkpoints_survive_a_crash_and_keep_runs_apart(tmp_path, monkeypatch):
     with pytest.raises(ConnectionError):
         go(1e-2, checkpoints=tmp_path, stop=crash_once)
     finished = go(1e-2, checkpoints=tmp_path, stop=crash_once)
-    assert seen[:4] == [50, 100, 150, 50] and seen[5:] in ([100, 150], [150])
+    # Each saved run is put to `stop` again, and the second then takes its remaining steps.
+    assert seen == [50, 100, 150, 50, 100] + [50, 100, 150] * 2
     np.testing.assert_array_equal(numbers(finished), numbers(go(1e-2)))
     np.testing.assert_array_equal(numbers(go(1e-3, checkpoints=tmp_path)), numbers(go(1e-3)))
     assert len(list(tmp_path.iterdir())) == 4
@@ -211,3 +212,108 @@ def test_damaged_and_foreign_files_are_refused(tmp_path):
 def test_another_problem_is_refused(problem, message):
     with pytest.raises(ValueError, match=message):
         load(FIXTURES / "v1-plain.npz", problem)
+
+
+def dosed(start=0.0, length=0.0):
+    day = Box(t=(0, 24))
+    law = lambda u, u_t, t: u_t + 0.1 * u - jnp.where((t > start) & (t < start + length), 5, 0)
+    return Problem(day, "u", {"law": Term(day, law), "start": Term(day.at(t=0), lambda u: u - 1)})
+
+
+@pytest.mark.parametrize("length", [1, 1e-5])
+def test_a_short_infusion_makes_another_problem_whenever_it_comes(length, tmp_path, untrained):
+    plain, early = tmp_path / "plain.npz", tmp_path / "early.npz"
+    save(untrained(dosed()), plain)
+    save(untrained(dosed(0.3, length)), early)
+    for hour in range(0, 23, 4):
+        for path in (plain, early):
+            with pytest.raises(ValueError, match="Term 'law' is not what it was"):
+                load(path, dosed(hour, length))
+    with pytest.raises(ValueError, match="Term 'law' is not what it was"):
+        load(early, dosed())
+    assert load(early, dosed(0.3, length)).history.steps == 0
+
+
+def test_the_boundary_of_another_hole_is_another_place(tmp_path, untrained):
+    holes = [Disc(x=x, y=0, radius=1) for x in (-2, 2)]
+    plate = Box(x=(-4, 4), y=(-2, 2)) - holes[0] - holes[1]
+    first, second = (
+        Problem(plate, "u", {"a": Term(plate.boundary(h), lambda u: u)}) for h in holes
+    )
+    save(untrained(first), tmp_path / "first.npz")
+    with pytest.raises(ValueError, match="Term 'a' is not what it was"):
+        load(tmp_path / "first.npz", second)
+
+
+def notched():
+    notch = Box(x=(0.5, 1), y=(0.5, 1))
+    shape = Box(x=(0, 1), y=(0, 1)) - notch
+    terms = {
+        "pde": Term(shape, lambda u_xx, u_yy: u_xx + u_yy),
+        "notch": Term(shape.boundary(notch), lambda u, u_n: u + u_n - 1),
+    }
+    return Problem(shape, "u", terms)
+
+
+def test_a_file_of_format_1_with_too_many_walls_opens_on_the_right_ones():
+    loaded = load(FIXTURES / "v1-notched.npz", notched())
+    expected = json.loads((FIXTURES / "v1.json").read_text())["notched"]
+    np.testing.assert_allclose(numbers(loaded), expected, rtol=1e-9)
+    walls = [problem.terms["notch"].place.shape.surface for problem in (loaded.problem, notched())]
+    assert walls[0] == walls[1]
+
+
+def test_a_partial_march_is_never_the_whole_and_never_replaces_it(tmp_path):
+    go = lambda **more: march(heat(), SMALL, ADAM, windows=3, **FEW, **more)
+    good, part = tmp_path / "good.npz", tmp_path / "part.npz"
+    save(go(), good)
+    before = good.read_bytes()
+    with pytest.raises(FileExistsError, match="holds a finished solution"):
+        save(go(stop_after=2), good)
+    assert good.read_bytes() == before
+    save(go(stop_after=1), part)
+    save(go(stop_after=2), part)
+    for path in (part, FIXTURES / "v1-partial.npz"):
+        loaded = load(path, heat())
+        assert "covers only t from 0 to 0.666667" in loaded.verdict.reasons[0]
+        finished = go(resume=loaded)
+        assert not finished.shortfall
+        np.testing.assert_allclose(numbers(finished)[:7], numbers(go())[:7], rtol=1e-6)
+    save(finished, part)
+
+
+def test_saving_respects_a_files_mode(tmp_path, untrained):
+    solution, path = untrained(heat()), tmp_path / "kept.npz"
+    path.touch(0o640)
+    mode = path.stat().st_mode
+    save(solution, path)
+    assert path.stat().st_mode == mode
+    path.chmod(0o440)
+    with pytest.raises(PermissionError, match="read-only"):
+        save(solution, path)
+
+
+def test_an_archive_that_lacks_an_array_is_called_damaged(tmp_path):
+    with np.load(FIXTURES / "v1-plain.npz") as whole:
+        np.savez(tmp_path / "cut.npz", **{n: whole[n] for n in whole.files if n != "3"})
+    with pytest.raises(ValueError, match="is damaged"):
+        load(tmp_path / "cut.npz", heat())
+
+
+def test_a_truncated_checkpoint_says_to_delete_it(tmp_path):
+    train(heat(), SMALL, ADAM, checkpoints=tmp_path, **FEW)
+    (file,) = tmp_path.iterdir()
+    file.write_bytes(file.read_bytes()[:500])
+    with pytest.raises(ValueError, match=f"{file.name}.*Delete this checkpoint"):
+        train(heat(), SMALL, ADAM, checkpoints=tmp_path, **FEW)
+
+
+def test_a_checkpoint_is_the_run_that_its_own_stop_would_make(tmp_path):
+    def go(after, **more):
+        stop = after and (lambda losses: "enough" if len(losses) >= after else None)
+        return train(heat(), SMALL, ADAM, stop=stop, **FEW | {"steps": 150}, **more)
+
+    for after in (100, None, 999, 50, 100):
+        found, expected = go(after, checkpoints=tmp_path), go(after)
+        assert found.history.message == expected.history.message
+        np.testing.assert_array_equal(numbers(found), numbers(expected))

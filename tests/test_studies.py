@@ -77,3 +77,11 @@ def test_fluctuation():
     history = lambda losses: History({"a": np.array(losses)}, np.zeros(len(losses)), "finished", "")
     assert history([9.0, 5, 1, 0]).fluctuation == 0
     assert history([1e9, 1e12, 1, 1, 100, 10]).fluctuation == pytest.approx(3 / 4)
+
+
+def test_an_empty_file_is_a_study_with_no_runs_yet(tmp_path, untrained):
+    (file := tmp_path / "empty.jsonl").touch()
+    with pytest.raises(ValueError, match="is empty"):
+        Study.load(file)
+    run = lambda seed: untrained(PROBLEM)
+    assert study(run, {"steps": lambda s: s.history.steps}, seeds=1, file=file).median("steps") == 0

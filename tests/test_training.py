@@ -15,10 +15,14 @@ from pinnlib import (
     GaussNewton,
     Points,
     Problem,
+    Resample,
     Rule,
     Term,
+    boost,
     gallery,
+    march,
     train,
+    train_and_settle,
 )
 from pinnlib.precision import precision
 from pinnlib.training import Deadline
@@ -202,7 +206,8 @@ def test_a_device_without_float64_is_named(monkeypatch):
         train(CASE.problem, NET, optax.sgd(0.1), steps=1)
 
 
-def test_matrix_products_ask_for_full_precision():
+def test_matrix_products_on_an_accelerator_ask_for_full_precision(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     with precision("float32"):
         network = NET.init(np.random.default_rng(0), 5, 1)
         program = jax.jit(jax.grad(lambda x: network(x)[0])).lower(np.ones(5)).as_text()
@@ -228,3 +233,73 @@ def test_a_deadline_moves_only_when_too_little_of_it_is_left():
     early.began -= 700
     early.leave(5000)
     assert early.seconds == pytest.approx(1700, abs=10)
+
+
+@pytest.mark.parametrize("shape", [(1, 300), (200, 300)])
+def test_matrix_products_have_full_precision_whatever_jax_was_told(shape):
+    rng = np.random.default_rng(0)
+    a, b = np.float32(rng.random(shape)), np.float32(rng.random((300, 500)))
+    with jax.default_matmul_precision("bfloat16"), precision("float32"):
+        np.testing.assert_allclose(jax.jit(jnp.matmul)(a, b), np.float64(a) @ b, rtol=5e-6)
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        optax.noisy_sgd(0.1, key=0),
+        optax.chain(optax.add_noise(0.01, 0.55, key=jax.random.key(1)), optax.sgd(0.1)),
+        optax.MultiSteps(optax.sgd(0.1), 2).gradient_transformation(),
+    ],
+)
+def test_transformations_with_random_keys_or_inner_states_train_and_resume(optimizer):
+    go = lambda **more: train(at_centre(lambda u: u), CONSTANT, optimizer, **more)
+    whole, resumed = go(steps=60), go(steps=60, resume=go(steps=25))
+    assert abs(whole(x=0.5)["u"]) < 0.05 and resumed(x=0.5) == whole(x=0.5)
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "message"),
+    [
+        (optax.lookahead(optax.sgd(0.1), 5, 0.5), "lookahead"),
+        (optax.contrib.sophia(0.1), "sophia"),
+        (optax.MultiSteps(optax.sgd(0.1), 2), "gradient_transformation"),
+    ],
+)
+def test_transformations_with_another_calling_convention_are_refused(optimizer, message):
+    with pytest.raises(TypeError, match=message):
+        train(CASE.problem, NET, optimizer, steps=1)
+
+
+def test_numpy_scalars_among_a_networks_settings_are_not_parameters(untrained):
+    network = MLP((3,), first_gain=np.float64(2), ntk_scaling=np.False_)
+    assert len(untrained(CASE.problem, network).parameters) == 4
+
+
+def test_the_last_loss_is_on_the_solutions_own_points():
+    problem = Problem(LINE, ["u"], {"fit": Term(LINE, lambda u, x: u - x)})
+    options = {"steps": 4, "snapshots": [2], "points": {"fit": 3}, "rules": [Resample(2)]}
+    whole = train(problem, NET, optax.sgd(0.1), **options)
+    for solution in (whole, whole.history.snapshots[2]):
+        x = solution.points["fit"]["x"]
+        assert solution.history.total[-1] == pytest.approx(np.mean((solution(x=x)["u"] - x) ** 2))
+
+
+def test_settling_keeps_the_given_memory():
+    newton, options = GaussNewton(memory=0.7), {"rules": [Resample(1)], "points": {"pde": 20}}
+    settled = train_and_settle(CASE.problem, MLP((3,)), newton, steps=10, **options)
+    plain = train(CASE.problem, MLP((3,)), newton, steps=8, **options)
+    np.testing.assert_allclose(settled.history.total[:8], plain.history.total[:8])
+
+
+def test_the_stages_of_boosted_windows_share_the_time(monkeypatch):
+    given = []
+
+    def spy(*arguments, max_seconds, **options):
+        given.append(max_seconds)
+        return train(*arguments, **options)
+
+    monkeypatch.setattr("pinnlib.boosting.train", spy)
+    monkeypatch.setattr(Deadline, "elapsed", property(lambda self: 0.0))
+    options = {"windows": 2, "steps": 1, "fit": boost, "warm_start": False, "max_seconds": 60}
+    march(gallery.convection(1).problem, [MLP((2,))] * 3, optax.sgd(0), **options)
+    assert given[:3] == [10, 15, 30]

@@ -49,7 +49,7 @@ def test_a_fit_to_too_few_points_is_caught():
     assert not solution.verdict.trusted
 
 
-@pytest.mark.parametrize(("stated", "trusted"), [(0.1, True), (0.01, False), (None, False)])
+@pytest.mark.parametrize(("stated", "trusted"), [(0.1, True), (0.01, False), (None, True)])
 def test_data_may_miss_by_its_stated_noise(stated, trusted, untrained):
     x = np.linspace(0, 1, 50)
     data = Points(x=x, y=x + np.random.default_rng(0).normal(0, 0.1, 50))
@@ -114,3 +114,49 @@ def test_a_gram_matrix_can_be_factored_after_nearly_all_of_it_is_taken_away(seed
     both = np.hstack([large, small])
     factor = _cholesky(both @ both.T, large @ large.T)
     np.testing.assert_allclose(factor @ factor.T, small @ small.T, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("u", "periodic"),
+    [(jnp.exp, False), (lambda x: jnp.cosh(x - 0.5), False), (lambda x: 0 * x, True)],
+)
+def test_a_known_solution_must_be_periodic_on_a_periodic_box(u, periodic, untrained):
+    ring = Box(x=(0, 1), periodic=["x"])
+    problem = Problem(ring, "u", {"ode": Term(ring, lambda u, u_xx: u_xx - u)})
+    assert check(problem, u=lambda x: u(x)).failed == ([] if periodic else ["periodic in x"])
+    if not periodic:
+        built_in = untrained(problem, Constrained(MLP((2,)), u=lambda x: u(x)))
+        assert "'periodic in x' misses" in str(diagnose(built_in))
+
+
+def test_an_equation_on_given_points_is_never_trusted():
+    nodes = Points(x=np.linspace(0, 1, 60))
+    problem = in_units(1, 1, 1)
+    problem = problem.replace(
+        terms=problem.terms | {"pde": Term(nodes, problem.terms["pde"].residual)}
+    )
+    solution = train(problem, MLP((6,)), GaussNewton(), steps=80)
+    assert solution.history.total[-1] < 1e-8 and diagnose(solution).causes == ["no fresh points"]
+    (reason,) = solution.verdict.reasons
+    assert "Term 'pde' is an equation on given points" in reason
+
+
+def test_readings_of_a_slope_are_not_taken_for_an_equation():
+    line = Box(x=(0, 1))
+    terms = {
+        "law": Term(line, lambda u, u_x, k: u_x + k * u),
+        "rates": Term(Points(x=[0.2, 0.4], seen=[1, 2]), lambda u_x, seen: u_x - seen),
+    }
+    assert not Problem(line, ["u", "k"], terms).equations_on_points
+
+
+def test_a_small_variation_on_a_high_level_is_not_taken_for_a_constant(untrained):
+    box = Box(x=(0, 1))
+    terms = {
+        "heat": Term(box, lambda u_xx: u_xx + 2e-3),
+        "ends": Term(Points(x=[0, 1]), lambda u: u - 293),
+    }
+    for height, trusted in ((1e-3, True), (0.95e-3, False), (0, False)):
+        guess = Constrained(MLP((2,)), u=lambda x, height=height: 293 + height * x * (1 - x))
+        verdict = untrained(Problem(box, "u", terms), guess).verdict
+        assert verdict.trusted is trusted

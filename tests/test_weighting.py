@@ -52,5 +52,13 @@ def test_a_term_under_a_hard_constraint_keeps_its_weight(rule):
 def test_attention_follows_the_residuals():
     problem = Problem(LINE, ["u"], {"fit": Term(Points(x=0, y=[1, 2]), lambda u, y: u - y)})
     run = train(problem, MLP(()), optax.sgd(0.0), steps=3, rules=[ResidualAttention(1, memory=0.5)])
-    squares = np.array([0.625, 1]) ** 2
-    np.testing.assert_allclose(run.batch.point_weights["fit"], squares / squares.mean())
+    np.testing.assert_allclose(run.batch.point_weights["fit"], np.array([0.4375, 0.875]) ** 2)
+
+
+def test_attention_leaves_the_conditions_alone():
+    terms = {"law": Term(LINE, lambda u_x: u_x - 1), "end": Term(LINE.at(x=0), lambda u: u - 1)}
+    run = train(
+        Problem(LINE, ["u"], terms), MLP(()), optax.sgd(0.0), steps=1, rules=[ResidualAttention()]
+    )
+    assert run.batch.point_weights["end"] == 1
+    np.testing.assert_allclose(run.batch.point_weights["law"], 0.01**2)

@@ -6,7 +6,7 @@ from pathlib import Path
 import address
 import nbformat
 import pytest
-from execute import code_digest
+from execute import code_digest, solutions
 
 CHAPTERS = sorted((Path(__file__).parents[2] / "book").glob("*.ipynb"))
 
@@ -55,3 +55,8 @@ def test_one_command_sets_and_removes_the_address(tmp_path):
     assert not any("OWNER" in Path(file).read_text("utf-8") for file in files)
     with pytest.raises(SystemExit, match="Colab needs"):
         address.apply('https://github.com/a/b"; import os', tmp_path)
+
+
+def test_no_result_depends_on_the_machines_speed(chapter):
+    code = [cell.source for cell in cells(chapter, "code")] + solutions(chapter)
+    assert not any("max_seconds" in source for source in code)
