@@ -113,7 +113,8 @@ class Clues:
                 )
 
     def undetermined(self) -> _Clues:
-        if free := self.verdict.undetermined:
+        free = self.verdict.undetermined
+        if free and not self.problem.equations_on_points:  # between which any field is free
             yield f"{', '.join(map(repr, free))} can change with no residual."
 
     def noisy(self) -> _Clues:

@@ -37,9 +37,6 @@ CAUSES = {
     "no curvature": Cause(
         Clues.straight, "activations", {"": "Use a smooth activation, such as tanh."}
     ),
-    "no fresh points": Cause(
-        Clues.on_given_points, "sampling", {"": "State the equation on a region."}
-    ),
     "a narrow feature": Cause(
         Clues.narrow, "sampling", {"": "Widen it, keeping its total, or cut it out of the domain."}
     ),
@@ -104,6 +101,9 @@ CAUSES = {
         "The field is too rich for solve's network. Use train, with FourierFeatures.",
     ),
     "rounding error": Cause(Clues.rounded, "second_order", {"": "Train with dtype='float64'."}),
+    "no fresh points": Cause(
+        Clues.on_given_points, "sampling", {"": "State the equation on a region."}
+    ),
 }
 UNFINISHED = Cause(
     Clues.unfinished,
@@ -113,7 +113,7 @@ UNFINISHED = Cause(
 )
 EVEN_IF_TRUSTED = ("too large a step", "rounding error")
 # These would show as several other causes too, whose remedies cannot help.
-EXPLAIN_ALL = ("no curvature", "no fresh points", "a narrow feature", "a shock", "misfit")
+EXPLAIN_ALL = ("no curvature", "a narrow feature", "a shock", "misfit")
 
 
 class Finding(NamedTuple):

@@ -17,6 +17,7 @@ from .formulas import Formula, Written
 from .geometry import lattice
 
 HANDOVER = "handover"  # the term by which a window of time goes on from the one before
+ROW = " row"  # a column of a window's readings: their row numbers in the user's table
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,8 @@ class Problem:
                     continue
                 if not (set(formula.names) - set(self.domain.names)) & set(place.columns):
                     continue
-                if not self.unknowns and self.domain.on_boundary(place.columns).all():
+                is_fitted = self.unknowns or ROW in place.columns  # even at a window's edge
+                if not is_fitted and self.domain.on_boundary(place.columns).all():
                     continue
             noise = term.noise or self.estimated.get(name, 0.0)
             found[name] = np.full(formula.components, noise, float)

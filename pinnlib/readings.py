@@ -9,7 +9,7 @@ import numpy as np
 
 from .domains import Region
 from .misses import Miss
-from .windows import ROW
+from .problem import ROW
 
 CHANCE = 1e-3
 SLACK = 1.1  # a stated noise is seldom known better than this, which many readings would show

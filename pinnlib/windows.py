@@ -18,9 +18,7 @@ from .designs import Choice, Sobol, draw_place
 from .domains import Columns, Place, Points, Region
 from .formulas import taking
 from .networks import Frozen
-from .problem import HANDOVER, Problem, Term
-
-ROW = " row"  # a column of a window's readings: their row numbers in the user's table
+from .problem import HANDOVER, ROW, Problem, Term
 
 
 class Cutter:
@@ -40,7 +38,7 @@ class Cutter:
     ) -> None:
         _require_marchable(problem, time)
         self.problem, self.time, self.origin = problem, time, origin(problem, time)
-        self.names = _state_names(problem, time)
+        self.names, self.readings = _state_names(problem, time), problem.readings
         space = problem.domain.at(**{time: self.origin})
         choice = points or Sobol({0: 1, 1: 192}.get(len(space.free), 400))
         self.space = draw_place(space, choice, np.random.default_rng(0), f"points[{HANDOVER!r}]")
@@ -100,7 +98,9 @@ class Cutter:
         inside = np.flatnonzero((span[0] <= times) & (times <= span[1]))
         rows = np.resize(inside, self.room[name]) if len(inside) else np.zeros(self.room[name], int)
         columns: Columns = {column: values[rows] for column, values in place.columns.items()}
-        return Points(**columns | {self.time: np.clip(times[rows], *span), ROW: rows}), len(inside)
+        if name in self.readings:
+            columns[ROW] = rows
+        return Points(**columns | {self.time: np.clip(times[rows], *span)}), len(inside)
 
 
 def origin(problem: Problem, time: str) -> float:

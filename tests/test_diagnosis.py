@@ -130,7 +130,7 @@ FAILURES = {
     "inverse, hidden noise": ("noisy data", lambda: readings(None)),
     "inverse, much noise": ("noisy data", lambda: readings(0.05)),
     "boosting, a layer": (
-        "unresolved regions",
+        "a narrow feature",  # its source
         lambda: adam(gallery.interior_layer(), points={"pde": 512}),
     ),
     "boosting, decay": (

@@ -26,15 +26,22 @@ def parameters(solution):
 
 @pytest.mark.parametrize("rows", [3, 12], ids=["dual", "primal"])
 @pytest.mark.parametrize("scale_rows", [False, True])
-def test_one_step_is_the_damped_least_squares_solution(rows, scale_rows):
-    problem, jacobian, y = regression(rows)
-    if scale_rows:
+@pytest.mark.parametrize("kind", ["readings", "equation"])
+def test_one_step_is_the_damped_least_squares_solution(rows, scale_rows, kind):
+    """Readings share one divisor, which leaves the step as it is."""
+    (problem, jacobian, y), points = regression(rows), None
+    if kind == "equation":
+        problem = problem.replace(terms={"fit": Term(problem.domain, lambda u, x0: u - x0**2)})
+        points = {"fit": Points(**dict(zip(NAMES, jacobian.T, strict=False)))}
+        y = jacobian[:, 0] ** 2
+    if scale_rows and kind == "equation":
         diagonal = (jacobian**2).sum(axis=1)
         factor = np.maximum(diagonal, np.median(diagonal)) ** -0.5
         jacobian, y = factor[:, None] * jacobian, factor * y
     mu = 0.1 * (jacobian**2).sum() / min(jacobian.shape)
     expected = np.linalg.solve(jacobian.T @ jacobian + mu * np.eye(5), jacobian.T @ y)
-    solution = train(problem, LINEAR, GaussNewton(scale_rows=scale_rows, damping=0.1), steps=1)
+    method = GaussNewton(scale_rows=scale_rows, damping=0.1)
+    solution = train(problem, LINEAR, method, steps=1, points=points)
     np.testing.assert_allclose(parameters(solution), expected, rtol=1e-10)
 
 

@@ -144,4 +144,4 @@ def test_a_notch_that_reaches_past_the_domain_has_only_its_own_walls():
 def test_a_shape_that_runs_along_only_a_piece_of_a_wall_is_refused():
     with pytest.raises(ValueError, match="only a piece of a wall"):
         SQUARE.boundary(Box(x=(0, 0.5), y=(0, 1)))
-    assert set(sample(SQUARE.boundary(Box(x=(1, 2), y=(0, 1))))["x"]) == {1}
+    assert set(sample(SQUARE.boundary(Box(x=(0.5, 1), y=(-1, 2))))["x"]) == {1}

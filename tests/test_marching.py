@@ -77,7 +77,8 @@ def test_another_name_for_time_and_a_hard_constraint_that_varies_with_it():
 def test_all_windows_share_one_compilation_whatever_their_data(compilations):
     times = np.array([0.5, 0.7, 0.9, 9.0])
     data = lambda _: Term(Points(t=times, seen=np.cos(times)), lambda y, seen: y - seen)
-    solution = march(oscillator(data=data), MLP((7, 5)), NEWTON, windows=[1, 4, 8], steps=80)
+    options = {"windows": [1, 4, 8], "steps": 80, "rules": [RAD(period=1)]}
+    solution = march(oscillator(data=data), MLP((7, 5)), NEWTON, **options)
     assert sum("run" in name for name in compilations) == 1
     assert [len(w.solution.points["data"]["t"]) for w in solution.windows] == [3, 0, 0, 1]
     assert abs(solution(t=11)["y"] - np.cos(11)) < 1e-3
