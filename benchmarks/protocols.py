@@ -6,11 +6,12 @@ from functools import partial
 
 from pinnlib import gallery, study
 
-from . import ntk_protocols, time_protocols
+from . import boosting_protocols, ntk_protocols, time_protocols
 
 PROTOCOLS = {
     protocol.__name__: protocol
-    for protocol in (*ntk_protocols.PROTOCOLS, *time_protocols.PROTOCOLS)
+    for module in (ntk_protocols, boosting_protocols, time_protocols)
+    for protocol in module.PROTOCOLS
 }
 
 

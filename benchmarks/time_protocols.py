@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import optax
 
 from pinnlib import (
@@ -15,6 +16,7 @@ from pinnlib import (
     Scaled,
     Solution,
     gallery,
+    march,
     train,
 )
 
@@ -49,4 +51,44 @@ def causal(study: Callable[..., Any]) -> None:
     )
 
 
-PROTOCOLS = (causal,)
+def causal_windows(study: Callable[..., Any]) -> None:
+    """Rout's experiment: the causal paper's set-up for Kuramoto-Sivashinsky, with other numbers.
+
+    The network, points, weights and ten windows are the paper's. Each value of ε gets 1,200 steps,
+    where the paper allows 200,000. A run takes about a minute on a GPU.
+    """
+    cases = {form: gallery.kuramoto_sivashinsky(form) for form in ("regular", "stiff")}
+    steps, network = 6_000, Scaled(ModifiedMLP((256,) * 3), harmonics=5)
+
+    def run(seed: int, form: str) -> Solution:
+        return march(
+            cases[form].problem,
+            network,
+            optax.adam(optax.exponential_decay(1e-3, steps, decay_rate=0.1)),
+            windows=10,
+            warm_start=False,
+            steps=steps,
+            points={"pde": 32 * 64, "start": 256},
+            weights={"start": 1000},
+            rules=[Resample(period=10), CausalWeights(patience=steps // 100)],
+            dtype="float32",
+            seed=seed,
+            progress=False,
+        )
+
+    def error(solution: Solution) -> float:
+        return next(c for c in cases.values() if c.problem is solution.problem).error(solution)
+
+    def first(solution: Solution) -> Solution:
+        return solution.windows[0].solution
+
+    measures = {
+        "error": error,
+        "start loss": lambda s: first(s).history.losses["start"][-1],
+        "equation loss": lambda s: first(s).history.losses["pde"][-1],
+        "least weight": lambda s: np.min(first(s).batch.point_weights["pde"]),
+    }
+    study(run, measures, seeds=3, form=list(cases))
+
+
+PROTOCOLS = (causal, causal_windows)

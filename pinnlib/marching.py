@@ -14,7 +14,7 @@ from .ansatz import Model, moved
 from .checks import by_term, real_array, real_number, require_known, whole_number
 from .domains import Points, Region
 from .objective import Batch
-from .problem import HANDOVER, Problem
+from .problem import HANDOVER, ROW, Problem
 from .progress import reported
 from .solution import History, Solution, Window
 from .training import Deadline, stage_seed, train
@@ -126,11 +126,20 @@ def joined(
     history = reduce(History.then, [window.solution.history for window in windows])
     if ending is not None:
         history = dataclasses.replace(history, outcome=ending.outcome, reason=ending.reason)
-    batches = [dataclasses.replace(w.solution.batch, term_weights={}) for w in windows]
+    batches = [_joinable(window.solution.batch) for window in windows]
     batch: Batch = jax.tree.map(lambda *parts: np.concatenate(parts), *batches)
     batch = batch.replace(term_weights=last.batch.term_weights)
     model = Model.start(ansatz, {}, problem)
     return Solution(problem, model, last.dtype, batch, history, tuple(windows), shortfall=shortfall)
+
+
+def _joinable(batch: Batch) -> Batch:
+    """A window's points and their weights, with only the user's own columns."""
+    points = {
+        name: {key: column for key, column in table.items() if key != ROW}
+        for name, table in batch.points.items()
+    }
+    return dataclasses.replace(batch, points=points, term_weights={})
 
 
 def _spans(problem: Problem, time: str, windows: Any) -> list[tuple[float, float]]:

@@ -104,10 +104,10 @@ class _Optax(Optimizer):
         leaves, structure = jax.tree.flatten(params)
         loss = lambda leaves: objective.loss(jax.tree.unflatten(structure, leaves), batch)[0]
         (value, losses), grad = objective.gradient(params, batch)
-        state = jax.tree.map(_as_kind, state, self.update.results[1])
-        change, state = self.update(self.numbers, jax.tree.leaves(grad), state, leaves, value, loss)
+        own = jax.tree.map(_as_kind, state, self.update.results[1])
+        change, own = self.update(self.numbers, jax.tree.leaves(grad), own, leaves, value, loss)
         moved = jax.tree.unflatten(structure, optax.apply_updates(leaves, change))
-        return moved, _without_keys(state), losses
+        return moved, jax.tree.map(_as_kind, _without_keys(own), state), losses
 
 
 def _is_key(leaf: Any) -> bool:
@@ -120,7 +120,8 @@ def _without_keys(state: Any) -> Any:
 
 
 def _as_kind(leaf: Array, kind: jax.ShapeDtypeStruct) -> Array:
-    return jax.random.wrap_key_data(leaf) if _is_key(kind) else leaf
+    """The loop holds plain arrays in one precision; Optax may want a key, or another precision."""
+    return jax.random.wrap_key_data(leaf) if _is_key(kind) else jnp.asarray(leaf, kind.dtype)
 
 
 def as_optimizer(optimizer: Any, params: Params) -> Optimizer:

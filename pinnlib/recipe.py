@@ -124,12 +124,16 @@ class Recipe:
             misses = one.verdict.residuals
             return max((miss for name, miss in misses.items() if name not in noisy), default=0)
 
+        def improves(new: Solution, old: Solution) -> bool:
+            error, before = (max(one.verdict.errors.values()) for one in (new, old))
+            return bending(new) < bending(old) / 3 and error < max(before, GOOD)
+
         while noisy and self.pull > PULL_STEP * FAINTEST_PULL and not solution.history.cut_short:
             if self.out_of_time or (self.pull < DATA_PULL and solution.verdict.distance < GOOD):
                 break
             self.pull /= PULL_STEP
             faint = self._run(self.problem, solution, REFIT_STEPS, 0.5, growth)
-            if faint.history.cut_short or not bending(faint) < bending(solution) / 3:
+            if faint.history.cut_short or not improves(faint, solution):
                 # The equations miss for another cause, such as a corner, which would bias that fit.
                 self.pull *= PULL_STEP
                 break

@@ -249,6 +249,7 @@ def test_matrix_products_have_full_precision_whatever_jax_was_told(shape):
         optax.noisy_sgd(0.1, key=0),
         optax.chain(optax.add_noise(0.01, 0.55, key=jax.random.key(1)), optax.sgd(0.1)),
         optax.MultiSteps(optax.sgd(0.1), 2).gradient_transformation(),
+        optax.sgd(0.1, momentum=0.5, accumulator_dtype=jnp.bfloat16),
     ],
 )
 def test_transformations_with_random_keys_or_inner_states_train_and_resume(optimizer):

@@ -116,6 +116,7 @@ KS_FORMS = {
     "chaotic": _Form(
         (100 / 16, 100 / 16**2, 100 / 16**4), (0, 2 * np.pi), _two_waves, 1, 512, 16_000
     ),
+    "stiff": _Form((1, 1, 1), (-1, 1), _SINE, 1, 32, 16_000),
     "unit": _Form((1, 1, 1), (0, 22), _lopsided, 50, 128, 4000),
 }
 
@@ -129,7 +130,7 @@ def kuramoto_sivashinsky(
         form: "regular" has (a, b, c) = (5, 0.5, 0.005) on [-1, 1], from -sin πx; "linear" is the
             same with a = 0. "chaotic" has (100/16, 100/16², 100/16⁴) on [0, 2π], from
             cos x (1 + sin x). "unit" has all three equal to 1 on [0, 22], from a sum of three
-            waves with no symmetry.
+            waves with no symmetry. "stiff" is the regular form with all three equal to 1.
         span: The last time; by default 50 for "unit", and otherwise 1.
         refine: Multiplies the reference's modes and steps, to test its convergence.
         nudge: A function of x, added to the start of the reference alone.
