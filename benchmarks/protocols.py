@@ -1,5 +1,6 @@
 """Run the studies that chapters show as stored, or the named ones. Finished runs are skipped."""
 
+import json
 import sys
 import time
 from functools import partial
@@ -7,6 +8,7 @@ from functools import partial
 from pinnlib import gallery, study
 
 from . import boosting_protocols, ntk_protocols, time_protocols
+from .provenance import made_with
 
 PROTOCOLS = {
     protocol.__name__: protocol
@@ -17,8 +19,10 @@ PROTOCOLS = {
 
 def main() -> None:
     for name in sys.argv[1:] or PROTOCOLS:
-        began = time.perf_counter()
-        PROTOCOLS[name](partial(study, seeds=5, workers=2, file=gallery.RESULTS / f"{name}.jsonl"))
+        began, file = time.perf_counter(), gallery.RESULTS / f"{name}.jsonl"
+        if not file.exists():  # a study that goes on is as old as its first run
+            file.with_suffix(".json").write_text(json.dumps(made_with(), indent=1) + "\n")
+        PROTOCOLS[name](partial(study, seeds=5, workers=2, file=file))
         print(f"{name}: {time.perf_counter() - began:.0f} s", flush=True)
 
 

@@ -1,6 +1,6 @@
 """Figures in one style. Each function draws on ``ax``, or on a new figure, and returns the axes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import matplotlib as mpl
@@ -8,6 +8,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, LogNorm
+from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
@@ -32,9 +34,12 @@ STYLE: dict[Any, Any] = {
     "figure.figsize": (5.5, 3.2),
     "font.size": 9.5,
     "legend.fontsize": 8.5,
-    "legend.frameon": False,
+    "legend.edgecolor": "0.7",
     "lines.linewidth": 1.5,
 }
+
+LEGEND_DROP = 3.9  # from the axes, in units of the legend's text: past the ticks and the label
+LETTERS_PER_INCH, KEY_LETTERS = 15, 6  # in a legend; the second is the width of a line's sample
 
 Reference = Callable[..., np.ndarray]
 
@@ -51,6 +56,50 @@ def panels(columns: int = 1, rows: int = 1, **options: Any) -> Any:
     figure = plt.figure(figsize=size, dpi=STYLE["figure.dpi"], layout="constrained")
     with mpl.rc_context(STYLE):
         return figure.subplots(rows, columns, **options)
+
+
+def legend(
+    ax: Axes,
+    handles: Sequence[Any] | None = None,
+    labels: Iterable[str] | None = None,
+    title: str | None = None,
+) -> Legend:
+    """A framed legend under the axes, where it can neither hide data nor be taken for them.
+
+    By default it lists what was drawn with a ``label``. The figure grows to make room. In a figure
+    with no layout engine, the legend stays inside the axes.
+    """
+    if handles is None:
+        handles, labels = ax.get_legend_handles_labels()
+    names = [handle.get_label() for handle in handles] if labels is None else list(labels)
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    if figure.get_layout_engine() is None:  # nothing would make room below
+        return ax.legend(handles, names, title=title, frameon=True)
+    room = LETTERS_PER_INCH * ax.get_position().width * figure.get_figwidth()
+    columns = max(1, int(room / (max(map(len, names), default=0) + KEY_LETTERS)))
+    before = _legend_inches(figure)
+    made = ax.legend(
+        handles,
+        names,
+        title=title,
+        ncols=columns,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        borderaxespad=LEGEND_DROP,
+        columnspacing=1,
+        handlelength=1.6,
+        handletextpad=0.5,
+        frameon=True,
+    )
+    figure.set_figheight(figure.get_figheight() + _legend_inches(figure) - before)
+    return made
+
+
+def _legend_inches(figure: Figure) -> float:
+    """The height of the tallest legend."""
+    legends = filter(None, (ax.get_legend() for ax in figure.axes))
+    return max((one.get_window_extent().height for one in legends), default=0) / figure.dpi
 
 
 def plain(text: Any) -> str:
@@ -80,7 +129,7 @@ def plot_solution(
     ax.plot(x, values, label="PINN")
     if reference is not None:
         ax.plot(x, reference(**coordinates), "k--", linewidth=1, label="reference")
-        ax.legend()
+        legend(ax)
     ax.set(xlabel=name, ylabel=field)
     return ax
 
@@ -124,7 +173,7 @@ def plot_losses(solution: Solution, *, ax: Axes | None = None) -> Axes:
         lines += ax.semilogy(steps, middle, linewidth=1)
         ax.fill_between(steps, low, high, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
     ax.locator_params(axis="x", nbins=4)
-    ax.legend(lines, [plain(name) for name in losses], ncols=2)
+    legend(ax, lines, map(plain, losses))
     ax.set(xlabel="step", ylabel="mean squared residual")
     return ax
 
@@ -141,15 +190,18 @@ def plot_points(solution: Solution, *terms: str, ax: Axes | None = None) -> Axes
     if len(names) == 1:
         ax.set_yticks(range(len(chosen)), [plain(term) for term in chosen])
     elif len(chosen) > 1:
-        ax.legend(marks, [plain(term) for term in chosen], loc="upper left", bbox_to_anchor=(1, 1))
+        legend(ax, marks, map(plain, chosen))
     ax.set(xlabel=names[0], ylabel=names[1] if len(names) > 1 else "term")
     return ax
 
 
-def plot_study(results: Study, setting: str, measure: str, *, ax: Axes | None = None) -> Axes:
+def plot_study(
+    results: Study, setting: str, measure: str, *, ax: Axes | None = None, ceiling: float = np.inf
+) -> Axes:
     """A measure against a setting: medians, with bars for the range over seeds.
 
-    A second setting gives one series for each of its values. Diverged runs are crosses at the top.
+    A second setting gives one series for each of its values. A cross at the top marks a setting
+    at which some run diverged, or ended above ``ceiling``.
     """
     ax, levels = ax or panels(), results.levels(setting)
     others = [name for name in results.settings if name != setting]
@@ -162,6 +214,7 @@ def plot_study(results: Study, setting: str, measure: str, *, ax: Axes | None = 
         nudge = 0.5 * (i - (len(series) - 1) / 2) / len(series) if series else 0
         x = np.array(levels, float) if numeric else np.arange(len(levels)) + nudge
         values = [part.values(measure, **{setting: level}) for level in levels]
+        values = [np.where(runs > ceiling, np.inf, runs) for runs in values]
         low, middle, high = (np.array([f(v) for v in values]) for f in (np.min, np.median, np.max))
         color = COLORS[i % len(COLORS)]
         marks += ax.plot(x, middle, "o-" if numeric else "o", color=color, markersize=4)
@@ -177,7 +230,7 @@ def plot_study(results: Study, setting: str, measure: str, *, ax: Axes | None = 
         ax.set_xticks(levels, [f"{level:g}" for level in levels])
         ax.set_xticks([], minor=True)
     if series:
-        ax.legend(marks, [plain(value) for value in series], title=plain(others[0]))
+        legend(ax, marks, map(plain, series), title=plain(others[0]))
     scale = "log" if (results.values(measure) > 0).all() else "linear"
     ax.set(xlabel=plain(setting), ylabel=plain(measure), yscale=scale)
     return ax
@@ -190,7 +243,7 @@ def plot_spectra(spectra: Mapping[str, np.ndarray], *, ax: Axes | None = None) -
     for values in spectra.values():
         real = values[values > 1e-15 * values.max()]
         lines += ax.plot(np.arange(1, len(real) + 1), real, ".-", markersize=4, linewidth=1)
-    ax.legend(lines, [plain(name) for name in spectra])
+    legend(ax, lines, map(plain, spectra))
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
     ax.set(xlabel="rank", ylabel="eigenvalue", yscale="log")
     return ax
@@ -202,9 +255,7 @@ def plot_diagnosis(diagnosis: Diagnosis) -> Any:
     axes = losses, terms, places = panels(3)
     plot_losses(solution, ax=losses)
     labels = [_term_label(name) for name in solution.history.losses]
-    losses.legend(
-        losses.lines, labels, ncols=2, fontsize=7, loc="lower center", bbox_to_anchor=(0.5, 1)
-    )
+    legend(losses, losses.lines, labels)
     misses = solution.verdict.residuals
     terms.barh([_term_label(name) for name in misses], np.clip(list(misses.values()), 1e-16, 1e16))
     terms.axvline(MISS_LIMIT, color="k", linestyle="--", linewidth=1)

@@ -91,14 +91,17 @@ class Study:
             r["diverged"] for r in summary
         )
         lines = [[_escape(name) for name in names], ["---"] * len(names)]
+        formats = {name: _format([row[name] for row in summary]) for name in self.measures}
         for row in summary:
             cells = {name: _escape(row[name]) for name in self.settings}
-            cells |= {
-                name: "{} ({} to {})".format(*map(_short, row[name])) for name in self.measures
-            }
+            for name, form in formats.items():
+                median, least, most = (format(number, form) for number in row[name])
+                cells[name] = median if row["runs"] == 1 else f"{median} ({least} to {most})"
             cells["diverged"] = f"{row['diverged']} of {row['runs']}"
             lines.append([cells[name] for name in names])
-        return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        seeds = len({row["seed"] for row in self.rows})
+        caption = f"Medians of {seeds} seeds, with the range" if seeds > 1 else "One seed"
+        return "\n".join([f"*{caption}:*", "", *(f"| {' | '.join(line)} |" for line in lines)])
 
 
 def study(
@@ -202,8 +205,11 @@ def _matches(row: Row, settings: Row) -> bool:
     return all(listed(row[name]) == listed(value) for name, value in settings.items())
 
 
-def _short(number: float) -> str:
-    return f"{number:.3g}" if number == 0 or 0.1 <= abs(number) < 1000 else f"{number:.1e}"
+def _format(column: Any) -> str:
+    """One notation for a whole column, so that its entries can be compared at a glance."""
+    sizes = np.abs(column)
+    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+    return ".3g" if ((sizes >= 0.1) & (sizes < 999.5)).all() else ".1e"
 
 
 def _escape(value: Any) -> str:

@@ -3,14 +3,17 @@
 import base64
 import html
 import io
+import zlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import ipywidgets
 import matplotlib.pyplot as plt
+from IPython.display import display
 from PIL import Image
 
 MAX_FRAMES = 200
+WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 # It reads only attributes of its own explorer, so no user's text ever becomes code.
 _ON_INPUT = (
@@ -19,13 +22,20 @@ _ON_INPUT = (
     "box.querySelector('output').textContent=frames[this.value].dataset.value"
 )
 
+# Hide the saved form while the live one shows, and Jupyter's complaint when that one is gone.
+_ONE_OF_TWO = (
+    "body:has(.live-NAME) .NAME{display:none}"
+    ".jp-OutputArea-child:has(+ * .NAME):not(:has(.live-NAME)):has(.jupyter-widgets){display:none}"
+)
+
 
 class Explorer:
     """A slider that chooses among figures: ``Explorer(draw, [0, 0.5, 1], label="t")``.
 
     ``draw(value)`` makes one Matplotlib figure. All are drawn at once, so the slider never waits.
-    A live notebook shows ``.widget``, made of ipywidgets (7.7 or later). A saved page shows the
-    same frames under a plain HTML slider, which needs no kernel and no network.
+    A live notebook shows ``.widget``, made of ipywidgets (7.7 or later). A saved page, or a
+    notebook reopened with a new kernel, shows the same frames under a plain HTML slider, which
+    needs no kernel and no network.
 
     Args:
         values: At most 200, in the slider's order.
@@ -48,6 +58,8 @@ class Explorer:
         ipywidgets.dlink((self.slider, "index"), (self.image, "value"), self.frames.__getitem__)
         controls = ipywidgets.HBox([ipywidgets.Label(label), self.slider])
         self.widget = ipywidgets.VBox([controls, self.image], layout={"align_items": "flex-start"})
+        self.name = f"explorer-{zlib.crc32(b''.join(self.frames)):08x}"
+        self.widget.add_class(f"live-{self.name}")
 
     def to_html(self) -> str:
         """The form for a page with no kernel."""
@@ -59,19 +71,19 @@ class Explorer:
             for index, (frame, caption) in enumerate(zip(self.frames, captions, strict=True))
         )
         return (
-            f'<div class="pinnlib-explorer mathjax_ignore"><label>{label} '
+            f'<div class="pinnlib-explorer {self.name} mathjax_ignore">'
+            f"<style>{_ONE_OF_TWO.replace('NAME', self.name)}</style><label>{label} "
             f'<input type="range" min="0" max="{len(captions) - 1}" value="0" autocomplete="off" '
             f'style="width:16em;max-width:60%;vertical-align:middle" oninput="{_ON_INPUT}"> '
             f"</label> <output>{captions[0]}</output>{images}</div>"
         )
 
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+    def _ipython_display_(self) -> None:
+        """Two outputs, since a front end that has lost a widget never falls back on its HTML."""
         view = {"version_major": 2, "version_minor": 0, "model_id": self.widget.model_id}
-        return {
-            "application/vnd.jupyter.widget-view+json": view,
-            "text/html": self.to_html(),
-            "text/plain": f"Explorer over {self.label}",
-        }
+        display({WIDGET_VIEW: view, "text/plain": ""}, raw=True)
+        saved = {"text/html": self.to_html(), "text/plain": f"Explorer over {self.label}"}
+        display(saved, raw=True)
 
 
 def _render(draw: Callable[[Any], Any], value: Any) -> bytes:

@@ -9,6 +9,7 @@ from .boosting_problems import (
     interior_layer,
     reaction_diffusion,
     singular_perturbation,
+    sod_tube,
 )
 from .case import Case, relative_error
 from .classics import burgers, cole_hopf, hot_edge, poisson
@@ -26,6 +27,7 @@ from .time_problems import (
     advection_diffusion,
     convection,
     kuramoto_sivashinsky,
+    linear_ks,
     lorenz,
     periodic_allen_cahn,
     reaction,
@@ -58,6 +60,7 @@ __all__ = [
     "kdv",
     "ks_flow",
     "kuramoto_sivashinsky",
+    "linear_ks",
     "lorenz",
     "lorenz_flow",
     "nonlinear",
@@ -68,6 +71,7 @@ __all__ = [
     "reaction_rate",
     "relative_error",
     "singular_perturbation",
+    "sod_tube",
     "stored",
     "true_rate",
     "wang_network",

@@ -8,6 +8,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from scipy.optimize import brentq
 
 from ..domains import Box, Points
 from ..problem import Problem, Term
@@ -106,3 +107,44 @@ def reaction_diffusion(nu: float = 10, rho: float = 6, steps: int = 1200) -> Cas
     )
     problem = Problem(domain, ["u"], terms, constants={"nu": nu, "rho": rho})
     return Case(problem, reference, {"t": 101, "x": 257})
+
+
+def sod_tube() -> Case:
+    """Euler's equations for a gas with γ = 1.4, at rest in a tube whose diaphragm bursts at t = 0.
+
+    Density and pressure are 1 left of x = 0.5, and 0.125 and 0.1 right of it (Sod, 1978). The
+    reference is the exact solution of this Riemann problem: a fan, a contact and a shock.
+    """
+    domain, gamma, (low_rho, low_p) = Box(t=(0, 0.2), x=(0, 1)), 1.4, (0.125, 0.1)
+
+    def euler(
+        rho: Any, u: Any, p: Any, rho_t: Any, u_t: Any, p_t: Any, rho_x: Any, u_x: Any, p_x: Any
+    ) -> Any:
+        mass, momentum = rho_t + u * rho_x + rho * u_x, rho * (u_t + u * u_x) + p_x
+        return mass, momentum, p_t + u * p_x + gamma * p * u_x
+
+    def at_rest(rho: Any, u: Any, p: Any, x: Any) -> Any:
+        return rho - jnp.where(x < 0.5, 1, low_rho), u, p - jnp.where(x < 0.5, 1, low_p)
+
+    places = {"start": domain.at(t=0), "left": domain.at(x=0), "right": domain.at(x=1)}
+    terms = {"pde": Term(domain, euler)} | {n: Term(at, at_rest) for n, at in places.items()}
+
+    # Between the fan and the shock, the gas has the one pressure at which both give it one speed.
+    sound, ratio = np.sqrt(gamma), (gamma - 1) / (gamma + 1)
+    by_fan = lambda p: 2 * sound / (gamma - 1) * (1 - p ** ((gamma - 1) / (2 * gamma)))
+    by_shock = lambda p: (p - low_p) * np.sqrt((1 - ratio) / (low_rho * (p + ratio * low_p)))
+    pressure = brentq(lambda p: by_fan(p) - by_shock(p), low_p, 1)
+    speed = by_fan(pressure)
+    shocked = low_rho * (pressure + ratio * low_p) / (ratio * pressure + low_p)
+
+    def reference(t: Any, x: Any) -> np.ndarray:
+        ray = (np.asarray(x) - 0.5) / np.maximum(t, 1e-12)
+        u = np.clip((1 - ratio) * (sound + ray), 0, speed)
+        rho = (1 - (gamma - 1) / 2 * u / sound) ** (2 / (gamma - 1))
+        ahead = ray > speed * shocked / (shocked - low_rho)
+        behind = [np.where(ray > speed, shocked, rho), u, rho**gamma]
+        return np.stack(
+            [np.where(ahead, *pair) for pair in zip((low_rho, 0, low_p), behind, strict=True)]
+        )
+
+    return Case(Problem(domain, ["rho", "u", "p"], terms), reference, {"t": 41, "x": 400})

@@ -152,6 +152,22 @@ def kuramoto_sivashinsky(
     return Case(problem, reference, {"t": 101, "x": min(modes, 256) + 1})
 
 
+def linear_ks(alpha: float = 1.0) -> Case:
+    """u_t + αu_x + 0.5 u_xx + 0.005 u_xxxx = 0, periodic on [-1, 1], from -sin πx.
+
+    This is Rout's linear form of Kuramoto-Sivashinsky, for which he gives no numbers. The wave
+    travels at the speed α, and grows 85-fold by t = 1.
+    """
+    pde = lambda u_t, u_x, u_xx, u_xxxx, alpha: u_t + alpha * u_x + 0.5 * u_xx + 0.005 * u_xxxx
+    problem = _periodic(pde, lambda x: _SINE(jnp, x), 1, (-1, 1), {"alpha": alpha}, True)
+    rate = 0.5 * np.pi**2 - 0.005 * np.pi**4
+
+    def reference(t: Any, x: Any) -> np.ndarray:
+        return np.exp(rate * np.asarray(t)) * _SINE(np, x - alpha * np.asarray(t))
+
+    return Case(problem, reference, {"t": 201, "x": 65})
+
+
 def _periodic(
     pde: Callable[..., Any],
     start: Callable[..., Any],
