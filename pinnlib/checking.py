@@ -30,6 +30,7 @@ class Check:
 
     @property
     def passed(self) -> bool:
+        """Whether every term holds."""
         return not self.failed
 
     def __bool__(self) -> bool:

@@ -136,6 +136,7 @@ class Diagnosis:
 
     @property
     def causes(self) -> list[str]:
+        """The name of each finding's cause."""
         return [finding.cause for finding in self.findings]
 
     def __repr__(self) -> str:

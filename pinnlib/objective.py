@@ -71,6 +71,11 @@ class Batch(eqx.Module):
         )
 
 
+def _holds_float64(frozen: Model) -> bool:
+    """Every model has frozen scales, which keep the precision that traced parameters lose."""
+    return any(eqx.is_array(leaf) and leaf.dtype == np.float64 for leaf in jax.tree.leaves(frozen))
+
+
 def _in_own_precision[Method: Callable[..., Any]](method: Method) -> Method:
     """Compute in the precision of the parameters, even where JAX's own setting is float32.
 
@@ -79,7 +84,7 @@ def _in_own_precision[Method: Callable[..., Any]](method: Method) -> Method:
 
     @wraps(method)
     def wrapped(self: "Objective", params: Params, *arguments: Any, **options: Any) -> Any:
-        if jax.config.jax_enable_x64 or self.domain.lower.dtype != np.float64:
+        if jax.config.jax_enable_x64 or not _holds_float64(self.frozen):
             return method(self, params, *arguments, **options)
         leaves = jax.tree.leaves((params, arguments, options))
         if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):

@@ -67,6 +67,7 @@ class Study:
         return np.array([row[measure] for row in self.where(**settings).rows], float)
 
     def median(self, measure: str, **settings: Any) -> float:
+        """A measure's median over the runs with these settings."""
         return float(np.median(self.values(measure, **settings)))
 
     def summary(self) -> list[Row]:
@@ -95,7 +96,7 @@ class Study:
         for row in summary:
             cells = {name: _escape(row[name]) for name in self.settings}
             for name, form in formats.items():
-                median, least, most = (format(number, form) for number in row[name])
+                median, least, most = (format(n, form if n else "g") for n in row[name])
                 cells[name] = median if row["runs"] == 1 else f"{median} ({least} to {most})"
             cells["diverged"] = f"{row['diverged']} of {row['runs']}"
             lines.append([cells[name] for name in names])

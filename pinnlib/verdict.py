@@ -67,6 +67,7 @@ class Verdict:
 
     @property
     def trusted(self) -> bool:
+        """Whether nothing speaks against the solution."""
         return not self.reasons
 
     @property

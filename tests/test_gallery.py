@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.io import loadmat
 
-from pinnlib import MLP, Constrained, gallery
+from pinnlib import MLP, Constrained, check, gallery
 from pinnlib.gallery.solvers import etdrk4
 
 
@@ -181,3 +181,24 @@ def test_the_sampled_flows_follow_the_references():
     for _ in range(20):
         state = flow.step(state)
     assert gallery.relative_error(state, reference(5, x)) < 5e-3
+
+
+def test_the_sod_tube_has_the_published_states_and_conserves_mass_and_momentum():
+    reference, x = gallery.sod_tube().reference, (np.arange(100_000) + 0.5) / 100_000
+    # Toro, Riemann Solvers and Numerical Methods for Fluid Dynamics, test 1.
+    expected = [[0.42632, 0.26557], [0.92745] * 2, [0.30313] * 2]
+    np.testing.assert_allclose(reference(0.2, np.array([0.6, 0.8])), expected, atol=1e-5)
+    rho, u, _ = reference(0.2, x)
+    np.testing.assert_allclose([rho.mean(), (rho * u).mean()], [0.5625, 0.9 * 0.2], atol=1e-5)
+
+
+def test_the_linear_form_of_kuramoto_sivashinsky_has_its_closed_form():
+    case, rate = gallery.linear_ks(3), 0.5 * np.pi**2 - 0.005 * np.pi**4
+    wave = lambda t, x: -jnp.exp(rate * t) * jnp.sin(jnp.pi * (x - 3 * t))
+    assert check(case.problem, u=wave)
+    np.testing.assert_allclose(case.exact, wave(**case.grid), atol=1e-3)
+
+
+def test_the_stiff_form_decays_as_its_one_wave_does():
+    reference = gallery.kuramoto_sivashinsky("stiff").reference
+    assert reference(0.02, -0.5) == pytest.approx(np.exp(0.02 * (np.pi**2 - np.pi**4)), rel=1e-3)

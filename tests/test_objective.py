@@ -18,6 +18,7 @@ from pinnlib import (
     Points,
     Problem,
     Term,
+    gallery,
     tangent_kernel,
 )
 from pinnlib.precision import precision
@@ -170,3 +171,10 @@ def test_a_float64_solution_gives_float64_residuals_outside_any_context(untraine
     assert objective.jacobians(params, solution.points)[1]["fit"].dtype == np.float64
     with pytest.raises(TypeError, match="enable_x64"):
         jax.grad(lambda params: objective.loss(params, solution.batch)[0])(params)
+
+
+def test_a_float32_model_can_be_differentiated_outside_any_context(untrained):
+    solution = untrained(gallery.poisson().problem, dtype="float32")
+    objective, params = Objective.split(solution.problem, solution.model)
+    loss, _ = jax.value_and_grad(lambda p: objective.loss(p, solution.batch)[0])(params)
+    assert loss == pytest.approx(solution.history.total[0], rel=1e-4)

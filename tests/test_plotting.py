@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pinnlib import MLP, Constrained, gallery
-from pinnlib.plotting import plot_error, plot_losses, plot_points, plot_solution
+from pinnlib.plotting import legend, panels, plot_error, plot_losses, plot_points, plot_solution
 
 
 @pytest.fixture(scope="module")
@@ -33,3 +33,17 @@ def test_term_names_stay_text(known, plot):
     ax = plot(known)
     ax.figure.canvas.draw()
     assert ax.get_legend().get_texts()[-1].get_text() == r"_cost in \$\oops\$"
+
+
+@pytest.mark.parametrize("columns", [1, 3])
+@pytest.mark.parametrize("count", [2, 12])
+def test_a_legend_is_framed_and_clear_of_data_and_labels(columns, count):
+    ax = np.ravel(panels(columns))[0]
+    for k in range(count):
+        ax.plot([0, k], label=f"curve {k}")
+    ax.set(xlabel="x")
+    box = legend(ax)
+    ax.figure.canvas.draw()
+    assert box.get_frame_on() and box.get_window_extent().y0 >= 0
+    assert box.get_window_extent().y1 < ax.xaxis.label.get_window_extent().y0
+    assert ax.get_window_extent().height > 1.8 * ax.figure.dpi

@@ -85,3 +85,14 @@ def test_an_empty_file_is_a_study_with_no_runs_yet(tmp_path, untrained):
         Study.load(file)
     run = lambda seed: untrained(PROBLEM)
     assert study(run, {"steps": lambda s: s.history.steps}, seeds=1, file=file).median("steps") == 0
+
+
+def test_a_column_keeps_to_one_notation_and_the_table_says_what_it_holds():
+    rows = [{"seed": k, "outcome": "finished", "u": u} for k, u in enumerate([0.079, 0.127, 3])]
+    table = Study((), ("u",), rows, [None] * 3)._repr_markdown_()
+    assert table.startswith("*Medians of 3 seeds") and "1.3e-01 (7.9e-02 to 3.0e+00)" in table
+
+
+def test_a_run_above_the_ceiling_is_a_cross():
+    ax = plot_study(study(run, VALUE, rate=[0.25, 50], seeds=1), "rate", "u", ceiling=10)
+    assert list(ax.lines[1].get_xdata()) == [50]
