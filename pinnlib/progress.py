@@ -32,6 +32,7 @@ class Bar:
             bar_format=filling if steps or seconds else "{elapsed}, {desc}",
             file=_CellLine() if in_notebook else None,
             disable=not shown or (False if in_notebook else None),  # None: only in a terminal
+            position=0 if in_notebook else None,  # or bars side by side would move a cursor
             leave=False,
             delay=DELAY,
             mininterval=0.5,

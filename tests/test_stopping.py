@@ -128,3 +128,12 @@ def test_the_bar_follows_the_budget_of_time(cell_lines, monkeypatch):
         bar.began -= 20
         bar.advance(30, 1.0)
         assert bar.meter.n >= 0.5
+
+
+def test_bars_side_by_side_leave_nothing(cell_lines):
+    bars = [progress.Bar(True, 10, None) for _ in range(2)]
+    for bar in bars:
+        bar.advance(1, 1.0)
+    for bar in reversed(bars):
+        bar.meter.close()
+    assert [line[-1] for line in cell_lines] == ["", ""]

@@ -94,5 +94,5 @@ def test_a_column_keeps_to_one_notation_and_the_table_says_what_it_holds():
 
 
 def test_a_run_above_the_ceiling_is_a_cross():
-    ax = plot_study(study(run, VALUE, rate=[0.25, 50], seeds=1), "rate", "u", ceiling=10)
-    assert list(ax.lines[1].get_xdata()) == [50]
+    ax = plot_study(study(run, VALUE, rate=[0.25, -2], seeds=1), "rate", "u", ceiling=10)
+    assert list(ax.lines[1].get_xdata()) == [-2]
