@@ -1,15 +1,17 @@
 # Each target sets up its own environment in .venv, from uv.lock. uv itself goes into .uv.
 UV := .uv/bin/uv
 RUN := $(UV) run --locked
+TOOL := PYTHONPATH=. $(RUN) python book/_tools
 CHAPTERS ?= $(wildcard book/*.ipynb)
 
-.PHONY: book test unit lint chapters address colab mutations
+.PHONY: book test unit lint chapters address colab mutations stale
 
 book: $(UV)
 	$(RUN) jupyter-book build . --warningiserror --nitpick --keep-going
 
 test: book unit
-	$(RUN) pytest --nbval-lax --nbval-current-env -n 2 --dist loadscope $(CHAPTERS)
+	$(RUN) pytest --nbval-lax --nbval-current-env --nbval-sanitize-with book/_tools/sanitize.cfg \
+		-n 2 --dist loadscope $(CHAPTERS)
 	$(RUN) pytest -n 2 tests/book
 
 unit: $(UV)
@@ -22,17 +24,21 @@ lint: $(UV)
 
 # Run chapters again and save their outputs: make chapters CHAPTERS=book/first_pinn.ipynb
 chapters: $(UV)
-	$(RUN) python book/_tools/execute.py $(CHAPTERS)
+	$(TOOL)/execute.py $(CHAPTERS)
 
 colab: $(UV)
-	$(RUN) python book/_tools/like_colab.py $(UV) $(CHAPTERS)
+	$(TOOL)/like_colab.py $(UV) $(CHAPTERS)
 
 mutations: $(UV)
-	$(RUN) python book/_tools/mutations.py
+	$(TOOL)/mutations.py
+
+# List the stored outputs and studies whose code has changed since they were made.
+stale: $(UV)
+	$(TOOL)/stale.py
 
 # Where the project is published: make address URL=https://github.com/OWNER/REPO
 address: $(UV)
-	$(RUN) python book/_tools/address.py "$(URL)"
+	$(TOOL)/address.py "$(URL)"
 
 $(UV):
 	python3 -m venv .uv

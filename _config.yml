@@ -16,6 +16,7 @@ sphinx:
   extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon]
   local_extensions:
     offline_maths: book/_tools
+    site_files: book/_tools
   config:
     myst_heading_anchors: 3
     nb_render_markdown_format: myst
@@ -25,5 +26,7 @@ sphinx:
     nitpick_ignore_regex: [["py:class", "(numpy|collections)\\..*"]] # no inventories offline
     html_static_path: [book/_static]
     html_css_files: [book.css]
+    html_js_files: [book.js]
+    html_context: {default_mode: auto} # left empty, it logs an error
     html_theme_options:
       navbar_persistent: [] # the default hides the menu on phones

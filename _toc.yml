@@ -3,6 +3,7 @@ root: book/intro
 parts:
   - caption: Start
     chapters:
+      - file: book/running
       - file: book/symptoms
       - file: book/first_pinn
   - caption: Why training fails
@@ -32,6 +33,7 @@ parts:
   - caption: Reference
     chapters:
       - file: book/guide
+      - file: book/glossary
       - file: book/findings
       - file: book/benchmarks
       - file: book/api

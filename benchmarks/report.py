@@ -19,7 +19,7 @@ Table = list[list[Any]]
 # Row: its name, and what was published.
 ACCURACY = {
     "burgers": ("Burgers, `solve`, 20 s", "2e-4* with RAD"),
-    "burgers_tuned": ("Burgers, tuned", "1.6e-8* in 47 minutes"),
+    "burgers_tuned": ("Burgers, tuned", "1.6e-8* in 47 minutes (Kiyani et al.)"),
     "poisson": ("Poisson, `solve`, 10 s", "1.6e-3"),
     "nonlinear": ("$u_t u_{tt} + u u_x = 0$, `solve`, 20 s", "0.665, with wrong data"),
     "hot_edge": ("Plate with a hot edge, `solve`, 30 s", "Losses only"),
@@ -36,11 +36,11 @@ ACCURACY = {
     "advection": ("Advection-diffusion, Péclet 10,000", "Fails above 8"),
     "convection": ("Convection, $\\beta = 40$", "5.3e-2"),
     "reaction": ("Reaction, $\\rho = 10$", "6.9e-2"),
-    "allen_cahn": ("Allen-Cahn, diffusivity 0.0001", "1.4e-4; 3.5e-6* with SOAP"),
+    "allen_cahn": ("Allen-Cahn, diffusivity 0.0001", "1.4e-4; 9.4e-7* (Kiyani et al.)"),
     "lorenz": ("Lorenz, to $t = 20$", "1.1e-2"),
     "ks_regular": ("Kuramoto-Sivashinsky, regular", "3.5e-4"),
     "ks_chaotic_half": ("The same, chaotic, to $t = 0.5$", ""),
-    "ks_chaotic": ("The same, to $t = 1$", "0.16; 3.5e-2* with SOAP"),
+    "ks_chaotic": ("The same, to $t = 1$", "0.16; 3.5e-2* with SOAP; 5.1e-7* (Webb et al.)"),
     "ks_unit": ("The same, unit coefficients, to $t = 50$", "Fails"),
 }
 

@@ -1,4 +1,4 @@
-"""Tell the book its public address: ``python book/_tools/address.py https://github.com/OWNER/REPO``.
+"""Tell the book its public address: ``make address URL=https://github.com/OWNER/REPO``.
 
 The address is kept in ``_config.yml``, which makes the Colab buttons. Colab cannot read that file,
 so it is also written into each chapter's set-up cell. An empty address removes both.
@@ -27,7 +27,7 @@ import importlib.util
 ADDRESS = "{address}"
 if importlib.util.find_spec("pinnlib") is None:  # as on Colab, whose own packages stay as they are
     sources = [f"git+{{ADDRESS}}"] if ADDRESS else glob.glob("pinnlib-*.whl")
-    assert sources, "Upload pinnlib's wheel, which `uv build` makes, and run this cell again."
+    assert sources, "Upload the wheel from the page 'Running the chapters', and run this again."
     %pip install -q --no-deps "{{sources[0]}}" equinox jaxtyping wadler-lindig
     importlib.invalidate_caches()
 _ = importlib.import_module("pinnlib")  # if JAX is too old, this stops and says how to upgrade'''

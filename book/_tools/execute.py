@@ -1,4 +1,4 @@
-"""Run chapters and save their outputs: ``python book/_tools/execute.py book/ntk.ipynb``."""
+"""Run chapters and save their outputs: ``make chapters CHAPTERS=book/ntk.ipynb``."""
 
 import hashlib
 import re
@@ -9,7 +9,7 @@ from typing import Any
 import nbclient
 import nbformat
 
-WIDGET = "application/vnd.jupyter.widget-view+json"
+from benchmarks.provenance import made_with
 
 
 def solutions(notebook: Any) -> list[str]:
@@ -38,12 +38,11 @@ def execute(path: str) -> None:
     del notebook.cells[length:]
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            # A progress bar leaves a blank line. Widgets die with the kernel, and leave their HTML.
+            # A progress bar and a live widget, which dies with the kernel, have blank text.
             cell.outputs = [
-                output for output in cell.outputs if output.get("data") != {"text/plain": ""}
+                output for output in cell.outputs if output.get("data", {}).get("text/plain") != ""
             ]
-            for output in cell.outputs:
-                output.get("data", {}).pop(WIDGET, None)
+    notebook.metadata.made_with = made_with()
     notebook.metadata.code_digest = code_digest(notebook)
     nbformat.write(notebook, path)
 

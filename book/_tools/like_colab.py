@@ -1,4 +1,4 @@
-"""Run chapters as Colab would: ``python book/_tools/like_colab.py UV CHAPTER...``.
+"""Run chapters as Colab would: ``make colab CHAPTERS=book/ntk.ipynb``.
 
 Each starts in an empty folder with Colab's versions and no pinnlib, and installs the last commit
 from a local git URL. Python 3.13 must be at hand, or uv must be able to fetch it.

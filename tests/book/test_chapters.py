@@ -1,12 +1,17 @@
 """The committed chapters: their outputs are current, and they have a chapter's parts."""
 
+import json
+import re
 import shutil
 from pathlib import Path
 
 import address
 import nbformat
 import pytest
+import stale
 from execute import code_digest, solutions
+
+from benchmarks.provenance import git
 
 CHAPTERS = sorted((Path(__file__).parents[2] / "book").glob("*.ipynb"))
 
@@ -60,3 +65,36 @@ def test_one_command_sets_and_removes_the_address(tmp_path):
 def test_no_result_depends_on_the_machines_speed(chapter):
     code = [cell.source for cell in cells(chapter, "code")] + solutions(chapter)
     assert not any("max_seconds" in source for source in code)
+
+
+def test_a_chapter_reaches_its_first_idea_before_any_code(chapter):
+    assert [cell.cell_type for cell in chapter.cells[:3]] == ["markdown", "markdown", "code"]
+    assert not any(".legend(" in cell.source for cell in cells(chapter, "code"))
+
+
+@pytest.mark.parametrize("page", ["findings", "symptoms", "glossary"])
+def test_each_row_links_to_a_section(page):
+    text = (address.ROOT / f"book/{page}.md").read_text("utf-8")
+    rows = re.findall(r"(?m)^\|(?!---).*\|$(?!\n\|---)", text)
+    assert rows and [row for row in rows if not re.search(r"\]\(\w+\.\w+#(?!exercises)", row)] == []
+
+
+def test_a_stored_result_is_listed_once_its_code_changes(tmp_path):
+    (tmp_path / "book").mkdir()
+    (tmp_path / "pinnlib").mkdir()
+    (code := tmp_path / "pinnlib/loop.py").write_text("before")
+    git("init", root=tmp_path)
+    git("add", ".", root=tmp_path)
+    git("-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-m.", root=tmp_path)
+    made_with = {"commit": git("rev-parse", "HEAD", root=tmp_path), "jax": "0"}
+    (tmp_path / "book/one.ipynb").write_text(json.dumps({"metadata": {"made_with": made_with}}))
+    assert list(stale.report(tmp_path)) == []
+    code.write_text("after")
+    (line,) = stale.report(tmp_path)
+    assert line.startswith("book/one.ipynb") and "loop.py" in line
+
+
+def test_everything_stored_says_what_made_it():
+    assert all(
+        made_with.keys() >= {"commit", "python", "jax"} for _, made_with, _ in stale.stored()
+    )

@@ -5,6 +5,7 @@ import importlib
 import re
 from pathlib import Path
 
+import nbformat
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -27,3 +28,12 @@ def test_examples(page, tmp_path, monkeypatch):
     # With no limit on time, the outcome does not depend on the machine's speed.
     exec(re.sub(r", max_seconds=\d+", "", "\n".join(EXAMPLES[page])), names)
     assert names["solution"].verdict.trusted
+
+
+@pytest.mark.parametrize("duration", [None, 600])
+def test_the_template_runs_alone_with_and_without_time(duration):
+    cells = nbformat.read(ROOT / "book/your_problem.ipynb", as_version=4).cells
+    (template,) = (cell.source for cell in cells if "DURATION = None" in cell.source)
+    names = {}
+    exec(template.replace("DURATION = None", f"DURATION = {duration}"), names)
+    assert ("t" in names["result"].problem.domain.names) == bool(duration)

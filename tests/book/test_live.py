@@ -39,7 +39,7 @@ def lab(browser, tmp_path):
     server.wait()
 
 
-def test_the_slider_changes_the_picture(browser, lab):
+def test_the_slider_works_live_and_after_the_kernel_is_gone(browser, lab, tmp_path):
     page = browser.new_page()
     page.set_default_timeout(120_000)
     page.route(lambda url: "//127.0.0.1:" not in url, lambda route: route.abort())
@@ -54,4 +54,19 @@ def test_the_slider_changes_the_picture(browser, lab):
     before = picture.get_attribute("src", timeout=1000)
     page.locator(".noUi-handle").press("ArrowRight")
     page.wait_for_function(f"document.querySelector('img.widget-image').src != '{before}'")
+    saved = page.locator(".pinnlib-explorer")
+    assert not saved.is_visible()
+
+    page.keyboard.press("Control+s")
+    while "pinnlib-explorer" not in (tmp_path / "live.ipynb").read_text("utf-8"):
+        page.wait_for_timeout(200)
+    root, token = lab.partition("/lab/")[0], lab.partition("?")[2]
+    for session in page.request.get(f"{root}/api/sessions?{token}").json():
+        page.request.delete(f"{root}/api/sessions/{session['id']}?{token}")
+    page.reload()
+    page.get_by_text("Error displaying widget").wait_for(state="attached")
+    assert not page.get_by_text("Error displaying widget").is_visible()
+    before = saved.locator("img:visible").get_attribute("src")
+    saved.locator("input").press("End")
+    assert saved.locator("img:visible").get_attribute("src") != before
     page.close()

@@ -3,9 +3,11 @@
 import io
 import re
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import unquote, urldefrag, urlparse
 from urllib.request import url2pathname
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -64,12 +66,6 @@ def test_a_page_works_offline(visit, source):
         assert solution.locator("p").first.is_visible()
 
 
-def test_search_finds_rad(visit):
-    page = visit("search.html")
-    page.goto(f"{page.url}?q=RAD")
-    page.wait_for_selector("#search-results a[href*='sampling']")
-
-
 def test_the_menu_works_on_a_phone(visit):
     page = visit("book/ntk.html", viewport={"width": 375, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
@@ -90,3 +86,93 @@ def test_the_site_is_small():
     sizes = {path: path.stat().st_size for path in SITE.rglob("*")}
     assert sum(sizes.values()) < 60e6
     assert max(size for path, size in sizes.items() if path.suffix == ".html") < 5e6
+
+
+MEASURE = """() => {
+  const found = [], page = document.documentElement;
+  const shown = (selector) => [...document.querySelectorAll(`.bd-article ${selector}`)]
+    .filter((node) => node.getClientRects().length);
+  if (page.scrollWidth > page.clientWidth) found.push("the page is wider than the screen");
+  for (const block of shown("div.math")) {
+    const equation = block.querySelector("mjx-container");
+    const size = parseFloat(getComputedStyle(block).fontSize);
+    if (Math.max(equation.scrollWidth, block.scrollWidth) > block.clientWidth + 1 || size < 11.5) {
+      found.push(`equation cut, or shrunk to ${size}px: ${equation.textContent.slice(0, 40)}`);
+    }
+  }
+  const walker = document.createTreeWalker(shown(">*")[0].parentNode, NodeFilter.SHOW_TEXT);
+  while (walker.nextNode()) {
+    for (const number of walker.currentNode.data.matchAll(/\\d[\\d.]*e[-+]\\d+/g)) {
+      const range = new Range();
+      range.setStart(walker.currentNode, number.index);
+      range.setEnd(walker.currentNode, number.index + number[0].length);
+      const lines = new Set([...range.getClientRects()].map((box) => box.top));
+      if (lines.size > 1) found.push(`number broken: ${number[0]}`);
+    }
+  }
+  for (const image of shown("img")) {
+    if (image.width < 0.5 * Math.min(image.naturalWidth, 1200)) found.push(`small: ${image.alt}`);
+  }
+  for (const node of shown(":is(p, dt, dd)")) {
+    const scrolls = node.closest(".pst-scrollable-table-container, .output");
+    if (!scrolls && node.scrollWidth > node.clientWidth + 8) found.push(`cut: ${node.textContent}`);
+  }
+  return found;
+}"""
+
+
+@pytest.mark.parametrize("source", PAGES, ids=lambda path: path.stem)
+def test_nothing_is_cut_broken_or_tiny_and_no_script_fails(browser, source):
+    page, errors = browser.new_page(viewport={"width": 1280, "height": 800}), []
+    page.route("http*://**", lambda route: route.abort())
+    page.on("pageerror", lambda error: errors.append(str(error)))
+    page.on("console", lambda line: line.type == "error" and errors.append(line.text))
+    page.goto((SITE / f"book/{source.stem}.html").as_uri())
+    page.evaluate("document.querySelectorAll('details').forEach((part) => (part.open = true))")
+    page.wait_for_selector("body[data-fitted]")
+    for width in (1280, 390):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.evaluate(
+            "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
+        )
+        assert page.evaluate(MEASURE) + errors == [], width
+    page.close()
+
+
+@pytest.mark.parametrize(
+    ("word", "wanted"), [("RAD", "sampling"), ("Neumann", "guide"), ("Robin", "guide")]
+)
+def test_search_ranks_the_right_page_high(visit, word, wanted):
+    page = visit("search.html")
+    page.goto(f"{page.url}?q={word}")
+    page.get_by_text("Search finished").wait_for()
+    links = page.locator("#search-results li > a").evaluate_all("all => all.map((a) => a.href)")
+    assert any(f"{wanted}.html" in link for link in links[:4]), links
+
+
+def test_the_contents_close_on_a_phone_once_a_section_is_chosen(visit):
+    page = visit("book/ntk.html", viewport={"width": 375, "height": 700})
+    page.wait_for_selector("body[data-fitted]")
+    page.locator(".secondary-toggle:visible").first.click()
+    link = page.locator(".page-toc a[href='#computing-it']:visible")
+    link.click()
+    link.wait_for(state="hidden")
+
+
+def test_the_site_carries_the_wheel_and_every_notebook():
+    links = re.findall(
+        r'href="(\.\./_downloads/.*?)"', (SITE / "book/running.html").read_text("utf-8")
+    )
+    files = {Path(link).name: SITE / "book" / link for link in links}
+    assert files.keys() >= {page.name for page in PAGES if page.suffix == ".ipynb"}
+    with ZipFile(files[f"pinnlib-{version('pinnlib')}-py3-none-any.whl"]) as wheel:
+        assert wheel.read("pinnlib/solving.py") == (ROOT / "pinnlib/solving.py").read_bytes()
+        assert "pinnlib/gallery/results/depth.jsonl" in wheel.namelist()
+
+
+def test_every_member_that_the_api_page_lists_is_shown():
+    source, shown = (ROOT / "book/api.md").read_text("utf-8"), anchors(SITE / "book/api.html")
+    listed = re.findall(r"autoclass:: (\w+)\n +:members: (.+)", source)
+    assert {
+        f"pinnlib.{kind}.{name}" for kind, names in listed for name in names.split(", ")
+    } <= shown
