@@ -71,7 +71,7 @@ def legend(
     """
     if handles is None:
         handles, labels = ax.get_legend_handles_labels()
-    names = [handle.get_label() for handle in handles] if labels is None else list(labels)
+    names = [str(handle.get_label()) for handle in handles] if labels is None else list(labels)
     figure = ax.get_figure(root=True)
     assert figure is not None
     if figure.get_layout_engine() is None:  # nothing would make room below
