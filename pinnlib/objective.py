@@ -30,6 +30,9 @@ Table = Mapping[str, Columns]
 MAX_MATRIX_BYTES = 2**31
 CHUNK_ENTRIES = 2**22
 CACHED_POINTS = 2048  # whose activations stay in a CPU's cache
+# Rows of a multiple of this length compete for the same places in the cache, which can double the
+# time of a matrix product. A few spare points set them apart.
+CLASHING_POINTS, SPARE_POINTS = 512, 16
 
 
 class Batch(eqx.Module):
@@ -144,9 +147,11 @@ class Objective(eqx.Module):
 
     @_in_own_precision
     def gradient(self, params: Params, batch: Batch) -> tuple[tuple[Array, Array], Params]:
-        """:meth:`loss` and its gradient. On a CPU, many points are taken a few at a time."""
+        """:meth:`loss` and its gradient. On a CPU, points go in chunks that suit the cache."""
         most = max(span.stop - span.start for span in _spans(batch.points).values())
-        if most < 4 * CACHED_POINTS or self.placement or jax.default_backend() != "cpu":
+        count = 1 if most < 4 * CACHED_POINTS else -(-most // CACHED_POINTS)
+        suits_cache = count == 1 and most % CLASHING_POINTS != 0
+        if suits_cache or self.placement or jax.default_backend() != "cpu":
             return jax.value_and_grad(self.loss, has_aux=True)(params, batch)
 
         def loss(params: Params, points: Table, weights: Any, shares: Any) -> tuple[Any, Array]:
@@ -156,7 +161,7 @@ class Objective(eqx.Module):
 
         factors = [{n: of(n) for n in batch.points} for of in (batch.weights, batch.shares)]
         summand = partial(jax.value_and_grad(loss, has_aux=True), params)
-        return summed(summand, batch.points, factors, -(-most // CACHED_POINTS))
+        return summed(summand, batch.points, factors, count)
 
     @_in_own_precision
     def jacobians(self, params: Params, points: Table) -> tuple[dict[str, Array], dict[str, Array]]:
@@ -270,8 +275,11 @@ def split(tree: Any, count: int, padding: Any) -> Any:
     """Cut each array's last axis into ``count`` padded chunks, which run along a new first axis."""
 
     def cut(a: Array) -> Array:
-        padded = jnp.pad(a, [(0, 0)] * (a.ndim - 1) + [(0, -a.shape[-1] % count)], padding)
-        return jnp.moveaxis(padded.reshape(*a.shape[:-1], count, -1), -2, 0)
+        length = -(-a.shape[-1] // count)
+        if length and length % CLASHING_POINTS == 0:
+            length += SPARE_POINTS
+        padded = jnp.pad(a, [(0, 0)] * (a.ndim - 1) + [(0, count * length - a.shape[-1])], padding)
+        return jnp.moveaxis(padded.reshape(*a.shape[:-1], count, length), -2, 0)
 
     return jax.tree.map(cut, tree)
 

@@ -62,13 +62,16 @@ def test_residuals_of_known_fields(untrained, float64):
         assert solution.history.losses[name][0] == pytest.approx((truth**2).sum(axis=0).mean())
 
 
-def test_a_gradient_summed_over_chunks_is_the_whole_one(untrained, float64, monkeypatch):
-    solution = untrained(SYSTEM, MLP((3,)), points=COUNTS | {"heat": 29}, weights={"pair": 3})
+@pytest.mark.parametrize(("count", "cached"), [(29, 4), (512, 2048), (2048, 512)])
+def test_a_gradient_summed_over_padded_chunks_is_the_whole_one(
+    count, cached, untrained, float64, monkeypatch
+):
+    solution = untrained(SYSTEM, MLP((3,)), points=COUNTS | {"heat": count}, weights={"pair": 3})
     objective, params = Objective.split(SYSTEM, solution.model)
     batch = solution.batch.replace(
-        masks={"heat": np.arange(29) < 25}, point_weights={"pair": np.arange(4.0)}
+        masks={"heat": np.arange(count) % 5 > 0}, point_weights={"pair": np.arange(4.0)}
     )
-    monkeypatch.setattr("pinnlib.objective.CACHED_POINTS", 4)
+    monkeypatch.setattr("pinnlib.objective.CACHED_POINTS", cached)
     whole = jax.jit(jax.value_and_grad(lambda p: objective.loss(p, batch), has_aux=True))(params)
     chunked = jax.jit(lambda p: objective.gradient(p, batch))(params)
     np.testing.assert_allclose(ravel_pytree(chunked)[0], ravel_pytree(whole)[0], rtol=1e-10)
