@@ -1,6 +1,6 @@
 """The stored study of boosting, after Fang, Wang and Perdikaris (2023), at their reported sizes.
 
-A run takes seconds on a GPU, and most of an hour on two CPU cores.
+It needs a GPU: on two CPU cores, each of its runs takes over half an hour.
 """
 
 from collections.abc import Callable
@@ -64,7 +64,7 @@ def boosting(study: Callable[..., Any]) -> None:
             "error": lambda solution: case_of(solution).error(solution),
             "largest error": lambda solution: case_of(solution).max_error(solution),
         },
-        seeds=3,
+        seeds=1,
         problem=list(cases),
         weight=[1, 1000],
         method=["boosted", *SINGLES],

@@ -20,6 +20,8 @@ from pinnlib import (
     train,
 )
 
+WINDOW_STEPS = 3_000
+
 
 def causal(study: Callable[..., Any]) -> None:
     """Allen-Cahn, with and without causal weights, for three networks and two optimisers."""
@@ -54,11 +56,11 @@ def causal(study: Callable[..., Any]) -> None:
 def causal_windows(study: Callable[..., Any]) -> None:
     """Rout's experiment: the causal paper's set-up for Kuramoto-Sivashinsky, with other numbers.
 
-    The network, points, weights and ten windows are the paper's. Each value of ε gets 1,200 steps,
-    where the paper allows 200,000. A run takes about a minute on a GPU.
+    The network, points, weights and ten windows are the paper's. Each of the five values of ε gets
+    a fifth of the steps, where the paper allows it 200,000. This needs a GPU.
     """
     cases = {form: gallery.kuramoto_sivashinsky(form) for form in ("regular", "stiff")}
-    steps, network = 6_000, Scaled(ModifiedMLP((256,) * 3), harmonics=5)
+    steps, network = WINDOW_STEPS, Scaled(ModifiedMLP((256,) * 3), harmonics=5)
 
     def run(seed: int, form: str) -> Solution:
         return march(
@@ -70,7 +72,7 @@ def causal_windows(study: Callable[..., Any]) -> None:
             steps=steps,
             points={"pde": 32 * 64, "start": 256},
             weights={"start": 1000},
-            rules=[Resample(period=10), CausalWeights(patience=steps // 100)],
+            rules=[Resample(period=10), CausalWeights(patience=steps // 50)],
             dtype="float32",
             seed=seed,
             progress=False,
@@ -88,7 +90,7 @@ def causal_windows(study: Callable[..., Any]) -> None:
         "equation loss": lambda s: first(s).history.losses["pde"][-1],
         "least weight": lambda s: np.min(first(s).batch.point_weights["pde"]),
     }
-    study(run, measures, seeds=3, form=list(cases))
+    study(run, measures, seeds=1, form=list(cases))
 
 
 PROTOCOLS = (causal, causal_windows)
