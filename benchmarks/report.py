@@ -41,7 +41,7 @@ ACCURACY = {
     "ks_regular": ("Kuramoto-Sivashinsky, regular", "3.5e-4"),
     "ks_chaotic_half": ("The same, chaotic, to $t = 0.5$", ""),
     "ks_chaotic": ("The same, to $t = 1$", "0.16; 3.5e-2* with SOAP; 5.1e-7* (Webb et al.)"),
-    "ks_unit": ("The same, unit coefficients, to $t = 50$", "Fails"),
+    "ks_unit": ("The same, unit coefficients, to $t = 50$", ""),
 }
 
 
