@@ -1,6 +1,6 @@
 """The stored study of boosting, after Fang, Wang and Perdikaris (2023), at their reported sizes.
 
-It needs a GPU: on two CPU cores, each of its runs takes over half an hour.
+They are reported to draw 10,000 points a step. With a tenth of that, a run takes minutes on a CPU.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import optax
 
 from pinnlib import MLP, FourierFeatures, Resample, Solution, boost, gallery, train
 
-STEPS, POINTS = 5_000, 10_000  # for each stage, and at each step
+STEPS, POINTS = 5_000, 1_000  # for each stage, and at each step
 
 
 def gelu(width: int, depth: int) -> MLP:

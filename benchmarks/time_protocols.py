@@ -20,8 +20,6 @@ from pinnlib import (
     train,
 )
 
-WINDOW_STEPS = 3_000
-
 
 def causal(study: Callable[..., Any]) -> None:
     """Allen-Cahn, with and without causal weights, for three networks and two optimisers."""
@@ -56,11 +54,12 @@ def causal(study: Callable[..., Any]) -> None:
 def causal_windows(study: Callable[..., Any]) -> None:
     """Rout's experiment: the causal paper's set-up for Kuramoto-Sivashinsky, with other numbers.
 
-    The network, points, weights and ten windows are the paper's. Each of the five values of ε gets
-    a fifth of the steps, where the paper allows it 200,000. This needs a GPU.
+    The kind of network, the weights and the ten windows are the paper's. To fit on a CPU, the
+    width and the points are a quarter of its own. Each of the five values of ε gets a fifth of a
+    window's steps, where the paper allows it 200,000.
     """
     cases = {form: gallery.kuramoto_sivashinsky(form) for form in ("regular", "stiff")}
-    steps, network = WINDOW_STEPS, Scaled(ModifiedMLP((256,) * 3), harmonics=5)
+    steps, network = 10_000, Scaled(ModifiedMLP((64,) * 3), harmonics=5)
 
     def run(seed: int, form: str) -> Solution:
         return march(
@@ -70,7 +69,7 @@ def causal_windows(study: Callable[..., Any]) -> None:
             windows=10,
             warm_start=False,
             steps=steps,
-            points={"pde": 32 * 64, "start": 256},
+            points={"pde": 512, "start": 256},
             weights={"start": 1000},
             rules=[Resample(period=10), CausalWeights(patience=steps // 50)],
             dtype="float32",
