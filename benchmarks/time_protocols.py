@@ -54,24 +54,24 @@ def causal(study: Callable[..., Any]) -> None:
 def causal_windows(study: Callable[..., Any]) -> None:
     """Rout's experiment: the causal paper's set-up for Kuramoto-Sivashinsky, with other numbers.
 
-    The kind of network, the weights and the ten windows are the paper's. To fit on a CPU, the
-    width and the points are a quarter of its own. Each of the five values of ε gets a fifth of a
-    window's steps, where the paper allows it 200,000.
+    The kind of network, the weights, their schedule and the ten windows are the paper's. To fit on
+    a CPU, the width and the points are an eighth of its own, and a window has 30,000 steps where
+    it allows a million. Adam's rate is higher, so that the paper's own form is solved in those.
     """
     cases = {form: gallery.kuramoto_sivashinsky(form) for form in ("regular", "stiff")}
-    steps, network = 10_000, Scaled(ModifiedMLP((64,) * 3), harmonics=5)
+    steps, network = 30_000, Scaled(ModifiedMLP((32,) * 3), harmonics=5)
 
     def run(seed: int, form: str) -> Solution:
         return march(
             cases[form].problem,
             network,
-            optax.adam(optax.exponential_decay(1e-3, steps, decay_rate=0.1)),
+            optax.adam(optax.cosine_decay_schedule(5e-3, steps), b2=0.99),
             windows=10,
             warm_start=False,
             steps=steps,
-            points={"pde": 512, "start": 256},
+            points={"pde": 256, "start": 64},
             weights={"start": 1000},
-            rules=[Resample(period=10), CausalWeights(patience=steps // 50)],
+            rules=[Resample(period=10, lattice=True), CausalWeights()],
             dtype="float32",
             seed=seed,
             progress=False,
