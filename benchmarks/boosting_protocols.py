@@ -1,6 +1,7 @@
-"""The stored study of boosting, after Fang, Wang and Perdikaris (2023), at their reported sizes.
+"""The stored study of boosting, after Fang, Wang and Perdikaris (2023).
 
-They are reported to draw 10,000 points a step. With a tenth of that, a run takes minutes on a CPU.
+The widths are what we believe theirs to be, and the list of stages is our own.
+They may have drawn 10,000 points a step. With a tenth of that, a run takes minutes on a CPU.
 """
 
 from collections.abc import Callable

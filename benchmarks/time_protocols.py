@@ -54,9 +54,10 @@ def causal(study: Callable[..., Any]) -> None:
 def causal_windows(study: Callable[..., Any]) -> None:
     """Rout's experiment: the causal paper's set-up for Kuramoto-Sivashinsky, with other numbers.
 
-    The kind of network, the weights, their schedule and the ten windows are the paper's. To fit on
+    The kind of network, the weights, the values of ε and the ten windows are the paper's. To fit on
     a CPU, the width and the points are an eighth of its own, and a window has 30,000 steps where
-    it allows a million. Adam's rate is higher, so that the paper's own form is solved in those.
+    it allows a million. Adam's rate is higher, so that the paper's own form trains in those.
+    The paper also moves to the next ε after 200,000 steps, which no window here reaches.
     """
     cases = {form: gallery.kuramoto_sivashinsky(form) for form in ("regular", "stiff")}
     steps, network = 30_000, Scaled(ModifiedMLP((32,) * 3), harmonics=5)
