@@ -11,8 +11,8 @@ import optax
 
 from pinnlib import MLP, Resample, Scaled, gallery, solve, train
 from pinnlib.gallery import Case
-from pinnlib.precision import precision
-from pinnlib.scaling import field_scales
+from pinnlib._internal.precision import precision
+from pinnlib._verdict.scales import field_scales
 
 from .measuring import Row, record
 from .user_problems import CASES

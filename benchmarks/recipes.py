@@ -22,9 +22,9 @@ from pinnlib import (
     train,
     train_and_settle,
 )
-from pinnlib.boosting import matching_rho
-from pinnlib.derivatives import Jet
-from pinnlib.networks import Network
+from pinnlib._methods.boosting import matching_rho
+from pinnlib._networks.jets import Jet
+from pinnlib._networks.mlp import Network
 
 
 def sampling(problem: Problem, points: int, pool: int) -> dict[str, Any]:

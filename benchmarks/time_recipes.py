@@ -17,7 +17,7 @@ from pinnlib import (
     march,
     train_and_settle,
 )
-from pinnlib.domains import Region
+from pinnlib._problem.region import Region
 
 NEWTON = GaussNewton(scale_rows=True, damping=1e-2)
 

@@ -13,12 +13,12 @@ from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from .checks import require_known
-from .diagnosis import Diagnosis
-from .problem import HANDOVER
-from .solution import Solution
-from .studies import Study
-from .verdict import MISS_LIMIT
+from ._internal.inputs import require_known
+from ._methods.studies import Study
+from ._problem.problem import HANDOVER
+from ._train.solution import Solution
+from ._verdict.diagnosis import Diagnosis
+from ._verdict.verdict import MISS_LIMIT
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import Phase, settings
 
 import pinnlib
-from pinnlib.precision import precision
+from pinnlib._internal.precision import precision
 
 matplotlib.use("Agg")
 # An example can take seconds, so a failure is reported as it is found, and not shrunk.

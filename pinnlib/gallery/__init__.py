@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ..checks import require_known
-from ..studies import Study
+from .._internal.inputs import require_known
+from .._methods.studies import Study
 from .boosting_problems import (
     boundary_layer,
     interior_layer,

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.optimize import brentq
 
-from ..domains import Box, Points
-from ..problem import Problem, Term
+from .._problem.problem import Problem, Term
+from .._problem.region import Box, Points
 from .case import Case, graded
 from .solvers import periodic_solution
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..domains import Columns
-from ..problem import Problem
-from ..solution import Solution
+from .._problem.problem import Problem
+from .._problem.region import Columns
+from .._train.solution import Solution
 
 
 def relative_error(values: np.ndarray, reference: np.ndarray) -> float:

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import softmax
 
-from ..domains import Box
-from ..problem import Problem, Term
+from .._problem.problem import Problem, Term
+from .._problem.region import Box
 from .case import Case
 
 

@@ -6,10 +6,10 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from ..ansatz import Scaled
-from ..domains import Box, Points
-from ..networks import MLP
-from ..problem import Problem, Term
+from .._networks.ansatz import Scaled
+from .._networks.mlp import MLP
+from .._problem.problem import Problem, Term
+from .._problem.region import Box, Points
 from .case import Case
 from .classics import poisson
 

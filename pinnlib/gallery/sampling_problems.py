@@ -8,8 +8,8 @@ import numpy as np
 from scipy.fft import dst, idst
 from scipy.integrate import solve_bvp
 
-from ..domains import Box, Points
-from ..problem import Problem, Term
+from .._problem.problem import Problem, Term
+from .._problem.region import Box, Points
 from .case import Case
 from .solvers import etdrk4, interpolated, periodic_solution
 

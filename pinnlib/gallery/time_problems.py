@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.integrate import solve_ivp
 
-from ..checks import require_known
-from ..domains import Box
-from ..problem import Problem, Term
+from .._internal.inputs import require_known
+from .._problem.problem import Problem, Term
+from .._problem.region import Box
 from .case import Case, graded
 from .solvers import Field, periodic_solution
 

@@ -1,0 +1,1 @@
+"""Tracing, fast kernels, input checks and the platform. A reader of the core can skip these."""

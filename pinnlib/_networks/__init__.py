@@ -1,0 +1,1 @@
+"""The core, second of three: jets, layers, scaling and constraints."""

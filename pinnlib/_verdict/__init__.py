@@ -1,0 +1,1 @@
+"""Whether a solution can be trusted, judged without a reference; and if not, why."""

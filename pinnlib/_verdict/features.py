@@ -1,0 +1,199 @@
+"""Narrow features of a formula, such as a small source or a short pulse, which points can miss.
+
+With the fields held fixed, each value inside a formula depends on the coordinates alone. Uniform
+points show its usual range. A feature is where it leaves that range by far, or where comparisons
+come out in a rare combination. Boxes that interval arithmetic clears of both are dropped, and the
+rest are halved until they fit the feature.
+"""
+
+from collections.abc import Mapping
+from itertools import product
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Literal
+
+from .._internal.formulas import Formula
+from .._internal.precision import precision
+from .._internal.programs import steps
+from .._problem.region import Columns, Region
+from .._shapes.solids import lattice
+from .intervals import Interval, enclose
+
+CORNER = 0.02  # of each side: conditions often clash this near a corner
+RARE = 0.004  # a share of a place that the verdict's uniform points meet about 30 times
+USUAL_POINTS, FIRST_BOXES, CHUNK = 8192, 2**14, 4096
+FINE = 1 / 256  # no box keeps a larger share of a feature than this
+THINNEST = 1e-10  # of a side, well clear of rounding error
+MOST_ROUNDS = 150  # enough to reach that along four coordinates
+COMPARISONS = ("lt", "le", "gt", "ge")
+GENTLE = ("add", "sub", "neg", "mul", "square", "sin", "cos", "convert_element_type", "jit")
+
+
+class Features(NamedTuple):
+    """Points about the features, with the share of the place that each stands for, if any."""
+
+    points: Columns
+    shares: np.ndarray
+
+
+def find_features(
+    formula: Formula, place: Region, domain: Region, shared: Mapping[str, Any], count: int
+) -> Features | None:
+    """``count`` points for the narrow features of a formula on a place; None if it has none."""
+    if not (place.free and set(formula.names) & set(place.names)) or _is_gentle(formula):
+        return None
+    with precision("float64"), np.errstate(all="ignore"):
+        search = _Search(formula, place, domain, shared)
+        low, high, scores = search.narrowed()
+        if not len(scores):
+            return None
+        rng, chances = np.random.default_rng(0), scores / scores.sum()
+        boxes = rng.choice(len(scores), count, p=chances)
+        unit = low[:, boxes] + (high - low)[:, boxes] * rng.random((len(low), count))
+        points, belongs = place.candidates(unit)
+        inside = belongs & search.excess(points, points).any(axis=0)
+    if not inside.any():
+        return None
+    shares = inside * search.volumes(low, high)[boxes] / (count * chances[boxes] * search.filled)
+    points = np.where(inside, points, points[:, [np.argmax(inside)]])
+    return Features(dict(zip(place.names, points, strict=True)), shares)
+
+
+def near_corners(domain: Region, table: Columns) -> np.ndarray:
+    """The points that are near two edges at once; or none, at a place that is a corner."""
+    near = [
+        np.minimum(table[name] - low, high - table[name]) < CORNER * (high - low)
+        for name, (low, high) in domain.bounds.items()
+    ]
+    cornered = np.sum(near, axis=0) >= 2
+    return cornered & (cornered.mean() < 0.9)
+
+
+def _is_gentle(formula: Formula) -> bool:
+    """Whether it is made of low powers and waves, which have no narrow features."""
+
+    def is_gentle(step: Any) -> bool:
+        if step.primitive.name == "integer_pow":
+            return 0 <= step.params["y"] <= 4
+        by_number = step.primitive.name == "div" and isinstance(step.invars[1], Literal)
+        return by_number or step.primitive.name in GENTLE
+
+    return all(map(is_gentle, steps(formula.programs["float64"])))
+
+
+class _Search:
+    """Boxes of the place's unit cube are given by their corners, each (coordinates, boxes)."""
+
+    def __init__(
+        self, formula: Formula, place: Region, domain: Region, shared: Mapping[str, Any]
+    ) -> None:
+        self.formula, self.place = formula, place
+        self.axes = [place.names.index(name) for name in place.free]
+        # Any ordinary numbers will do for the fields, as long as they do not cancel.
+        others = np.random.default_rng(0).uniform(0.5, 1, len(formula.names))
+        self.fixed = {
+            name: np.array(shared.get(name, other), np.float64)
+            for name, other in zip(formula.names, others, strict=True)
+        }
+        belongs = place.candidates(lattice(len(place.names), USUAL_POINTS))[1]
+        self.filled = max(belongs.mean(), 1 / USUAL_POINTS)
+        table = place.from_unit(lattice(len(place.names), USUAL_POINTS))
+        points = np.stack([*table.values()])[:, ~near_corners(domain, table)]
+        values, _, switches, _ = self._ranges(points, points)
+        least, most = np.quantile(np.nan_to_num(values), [RARE, 1 - RARE], axis=1, keepdims=True)
+        margin = most - least + 1e-9 * np.maximum(abs(least), abs(most))
+        self.least, self.most = least - margin, most + margin
+        patterns, counts = np.unique(switches, axis=1, return_counts=True)
+        self.patterns = patterns[:, counts > RARE * points.shape[1]]
+
+    def narrowed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The boxes that may hold a feature, and the largest share of one that each may hold."""
+        low, high = self._first_boxes()
+        masses = self._masses(low, high)
+        for rounds_left in range(MOST_ROUNDS, -1, -1):
+            kept = masses.any(axis=0)
+            low, high, masses = low[:, kept], high[:, kept], masses[:, kept]
+            totals = masses.sum(axis=1, keepdims=True).clip(1e-300)
+            scores = (masses / totals).max(axis=0)
+            coarse = (scores > FINE) & ((high - low)[self.axes].max(axis=0) > THINNEST)
+            if not (rounds_left and coarse.any()):
+                break
+            halves = self._halved(low[:, coarse], high[:, coarse], totals)
+            low, high, masses = (
+                np.hstack([old[:, ~coarse], new])
+                for old, new in zip((low, high, masses), halves, strict=True)
+            )
+        return low, high, scores
+
+    def volumes(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        return (high - low)[self.axes].prod(axis=0)
+
+    def excess(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        """How far each value may leave its usual range, between these coordinates.
+
+        The last row is 1 where the comparisons may come out in an unusual combination.
+        """
+        least, most, surely, maybe = self._ranges(lower, upper)
+        beyond = np.fmax(np.fmax(self.least - least, most - self.most), 0).clip(max=1e100)
+        clashes = (1 - self.patterns).T @ surely + self.patterns.T @ (1 - maybe)
+        unusual = 2 ** np.sum(maybe - surely, axis=0) > np.sum(clashes == 0, axis=0)
+        return np.vstack([beyond, unusual])
+
+    def _first_boxes(self) -> tuple[np.ndarray, np.ndarray]:
+        side = round(FIRST_BOXES ** (1 / len(self.axes)))
+        low = np.zeros((len(self.place.names), side ** len(self.axes)))
+        low[self.axes] = np.indices([side] * len(self.axes)).reshape(len(self.axes), -1) / side
+        high = low.copy()
+        high[self.axes] += 1 / side
+        return low, high
+
+    def _masses(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """For each value and box, a bound on the integral of its excess."""
+        corners = []
+        for ends in product((1e-9, 1 - 1e-9), repeat=len(self.axes)):  # just inside, on one face
+            unit = low.copy()
+            unit[self.axes] += np.array(ends)[:, None] * (high - low)[self.axes]
+            corners.append(self.place.candidates(unit)[0])
+        return self.volumes(low, high) * self.excess(np.min(corners, 0), np.max(corners, 0))
+
+    def _halved(self, low: np.ndarray, high: np.ndarray, totals: np.ndarray) -> list[np.ndarray]:
+        """Both halves of each box, cut where that clears the most, or else across its length."""
+        cuts, costs = [], []
+        for axis in self.axes:
+            side, middle = (high - low)[axis], (low + high)[axis] / 2
+            lows, highs = np.hstack([low, low]), np.hstack([high, high])
+            highs[axis, : len(side)] = lows[axis, len(side) :] = middle
+            cuts.append((lows, highs, masses := self._masses(lows, highs)))
+            left = (masses / totals).sum(axis=0).reshape(2, -1).sum(axis=0)
+            costs.append(np.where(side > THINNEST, left * side**-0.01, np.inf))
+        best = np.tile(np.argmin(costs, axis=0), 2)
+        return [np.choose(best, parts) for parts in zip(*cuts, strict=True)]
+
+    def _ranges(self, lower: np.ndarray, upper: np.ndarray) -> list[np.ndarray]:
+        """The least and most of each value, and of each comparison, in chunks of one size."""
+        count = lower.shape[1]
+        ends = np.pad([lower, upper], ((0, 0), (0, 0), (0, -count % CHUNK)), "edge")
+        found = [
+            jax.device_get(_enclosed(self.formula, self.place.names, self.fixed, chunk))
+            for chunk in np.split(ends, ends.shape[2] // CHUNK, axis=2)
+        ]
+        return [np.hstack(parts)[:, :count] for parts in zip(*found, strict=True)]
+
+
+@eqx.filter_jit
+def _enclosed(formula: Formula, names: tuple[str, ...], fixed: dict[str, Any], ends: Any) -> Any:
+    def in_box(lower: Any, upper: Any) -> Any:
+        given = {name: Interval(value, value) for name, value in fixed.items()}
+        given |= {name: Interval(lower[i], upper[i]) for i, name in enumerate(names)}
+        record: list[tuple[str, Interval]] = []
+        enclose(formula.programs["float64"], [given[name] for name in formula.names], record)
+        real = [(kind, v) for kind, v in record if not v.low.shape and v.low.dtype.kind in "biuf"]
+        values = jnp.array([tuple(v) for _, v in real], float).reshape(-1, 2)
+        switches = values[np.flatnonzero([kind in COMPARISONS for kind, _ in real])]
+        return (*values.T, *switches.T)
+
+    return jax.vmap(in_box, in_axes=1, out_axes=1)(*ends)

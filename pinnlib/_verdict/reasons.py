@@ -1,0 +1,90 @@
+"""A verdict in words: what speaks against a solution, and what its data leave open."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from .._problem.problem import Problem
+from .noise import Scatter
+from .residuals import Miss
+from .verdict import ERROR_LIMIT, MISS_LIMIT, Verdict, named, subject, worst_term
+
+
+def reasons(problem: Problem, verdict: Verdict, missed: Mapping[str, Miss]) -> Iterator[str]:
+    """What speaks against a solution, with the causes before their effects."""
+    given = problem.equations_on_points
+    for name in given:
+        yield (
+            f"Term {name!r} is an equation on given points, so there are no fresh ones to judge it "
+            "on, and it may fail between them. State it on a region, such as the domain; to train "
+            "on those points, pass them in train(points=...)."
+        )
+    for name, miss in missed.items():
+        assert miss.narrow is not None
+        yield (
+            f"Term {name!r} has a narrow feature at {miss.narrow.where}, which the solution does "
+            f"not meet. It fills only {miss.narrow.share:.1e} of its place, so few points or none "
+            "fall in it. If the physics allows, spread the same total over a wider one."
+        )
+    for name, fault in verdict.misfits.items():
+        yield f"Term {name!r} {fault}."
+    failing = {n: v for n, v in verdict.residuals.items() if not v <= MISS_LIMIT}
+    for name, value in failing.items():
+        if name not in verdict.misfits:
+            limit = f"the limit is {MISS_LIMIT:g}"
+            yield f"{subject(name)} misses by {value:.1e} of its scale; {limit}."
+    free = verdict.undetermined
+    if not given and (fields := [name for name in free if name in problem.fields]):
+        yield (
+            f"The solution is not unique: {_listed(fields)} can change while the residuals hardly "
+            "do. Is an initial or boundary condition missing, or are the data too few?"
+        )
+    if unknowns := [name for name in free if name in problem.unknowns]:
+        yield (
+            f"The terms do not determine {_listed(unknowns)}. Unknowns that appear only in a "
+            "product or a sum cannot be told apart."
+        )
+    culprit = "" if failing else f" The worst term is {named(worst_term(verdict.residuals))}."
+    for name, error in verdict.errors.items():
+        if name not in free and error > ERROR_LIMIT:
+            yield (
+                f"The residuals imply an error of {error:.1e} of the variation of {name!r}; the "
+                f"limit is {ERROR_LIMIT:g}.{culprit}"
+            )
+
+
+def uncertainty(
+    verdict: Verdict, values: Mapping[str, float], scatters: Mapping[str, Scatter]
+) -> Iterator[str]:
+    """What the noise leaves open, and how the readings scatter."""
+    if not any(verdict.uncertainties.values()):
+        return
+    fields = " and ".join(
+        f"{name!r} uncertain by {_percent(share)} of its variation"
+        for name, share in verdict.uncertainties.items()
+    )
+    if verdict.misfits:
+        yield f"If the readings fitted, the noise would leave {fields}."
+    else:
+        yield f"The noise leaves {fields}."
+    for name, spread in verdict.standard_errors.items():
+        if 0 < spread < np.inf:
+            value = float(values[name])
+            magnitudes = np.floor(np.log10([abs(value) or spread, spread]))
+            digits = int(np.clip(2 + magnitudes[0] - magnitudes[1], 2, 15))
+            vague = ", so it is not determined to even one digit" * (2 * spread > abs(value))
+            yield f"{name} = {value:#.{digits}g} ± {spread:#.2g} (one standard error){vague}."
+    for name, one in scatters.items():
+        if one.noise and not one.fault:
+            sizes = " and ".join(f"{noise:.2g}" for noise in one.noise)
+            yield f"Term {name!r} states no noise, so its scatter, {sizes}, is taken for that."
+        elif not one.fault:
+            yield f"Term {name!r} scatters by {one.ratio:.2f} times its noise, which is no misfit."
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.2g}%" if share < 0.1 else f"{share:,.0%}"
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(map(repr, names))

@@ -1,0 +1,118 @@
+"""Whether a solution can be trusted, judged without a reference."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from .._problem.problem import HANDOVER
+
+# These limits were set on the gallery, by `python -m benchmarks.calibration`.
+ERROR_LIMIT = 1.5e-3
+MISS_LIMIT = 0.1
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The evidence that the solver's error in each field is under 1% of its variation.
+
+    With data, three things are kept apart. **The solver's error** is the distance from the exact
+    fit of the stated model. **The uncertainty** is what the noise leaves in that fit: it is always
+    reported, and is no reason for distrust. **Misfit** beyond the noise is one.
+
+    The problem is linearised about the solution, on fresh points, and must pass these tests:
+
+    - The error that the residuals imply is under 0.15%. It is the size of one more Gauss-Newton
+      step, joined with the errors that residuals of the same sizes and random signs would cause.
+      It is at least 0.3 of the median residual, over its scale, that the step would leave.
+      A doubtful estimate is the smallest of three draws of points. In a march, each window
+      also inherits the errors of the one before.
+    - No term misses by more than a tenth of its scale, which is the residual that a smooth error
+      as large as the fields' variation would cause. Points within 2% of a corner are left out,
+      since conditions often clash there.
+    - No term misses a narrow feature of its own formula, such as a small source or a short pulse,
+      by an integral of over 0.01% of its scale. These are found by interval arithmetic.
+    - No field or unknown can change 3,000 times more than the residuals do.
+    - Measurements scatter as their noise would: not more widely, not in a pattern, and with no one
+      reading far out. A noise that is not stated is estimated from five or more readings.
+    - Each equation is stated on a region, since given points leave no fresh ones to judge it on.
+
+    A field's variation is its standard deviation. One that is constant, or nearly, is judged by
+    its size, and the text says so. In a system, one that vanishes is judged against a thousandth
+    of the size that its equations suggest. The evidence is local. It cannot see a second, distant
+    solution of a non-linear problem, nor that an equation is not the one you meant.
+
+    Attributes:
+        errors: By field, the solver's estimated error over the variation.
+        uncertainties: By field, the error to expect from the noise, over the variation.
+        residuals: By term, the residual over its scale; for a system, the worst component.
+        undetermined: The fields and unknowns that the terms leave free.
+        standard_errors: By unknown; infinite if it is undetermined. Where conditions clash at a
+            corner, they can be twice those of a classical fit.
+        estimated_noise: By term that states none, each component's noise.
+        misfits: By term, what shows that its readings do not scatter as noise would.
+        narrow: By term that misses a narrow feature, that residual's integral over its scale.
+        reasons: What speaks against the solution.
+        notes: What else its text says.
+    """
+
+    residuals: dict[str, float]
+    reasons: tuple[str, ...]
+    errors: dict[str, float] = field(default_factory=dict)
+    uncertainties: dict[str, float] = field(default_factory=dict)
+    undetermined: tuple[str, ...] = ()
+    standard_errors: dict[str, float] = field(default_factory=dict)
+    estimated_noise: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    misfits: dict[str, str] = field(default_factory=dict)
+    narrow: dict[str, float] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def trusted(self) -> bool:
+        """Whether nothing speaks against the solution."""
+        return not self.reasons
+
+    @property
+    def distance(self) -> float:
+        """One number for how far the solution is from its terms; it is untrusted above 0.0015."""
+        missed = max(self.residuals.values()) * ERROR_LIMIT / MISS_LIMIT
+        return max(*self.errors.values(), missed, *(v + ERROR_LIMIT for v in self.narrow.values()))
+
+    @property
+    def met_but_free(self) -> bool:
+        """Whether the terms hold and yet leave something free, which no training can mend."""
+        return bool(self.undetermined) and max(self.residuals.values()) < 1e-4
+
+    @property
+    def fitted_but_wrong(self) -> bool:
+        """Whether the fit is found and misses its readings, which no training can mend."""
+        return bool(self.misfits) and max(self.errors.values()) < ERROR_LIMIT
+
+    @property
+    def within_noise(self) -> bool:
+        """Whether it is trusted, with errors under half of what the data's noise causes anyway."""
+        return self.trusted and all(2 * e < self.uncertainties[f] for f, e in self.errors.items())
+
+    def __str__(self) -> str:
+        if not self.trusted:
+            return "\n".join(["Not trusted.", *(f"- {r}" for r in self.reasons), *self.notes])
+        worst, is_fit = worst_term(self.residuals), any(self.uncertainties.values())
+        error = "solver's error, its distance from the exact fit," if is_fit else "error"
+        summary = (
+            f"Trusted. The {error} is about {max(self.errors.values()):.0e} of the variation, and "
+            f"on fresh points the worst term, {named(worst)}, misses by "
+            f"{self.residuals[worst]:.1e} of its scale."
+        )
+        return "\n".join([summary, *self.notes])
+
+
+def worst_term(residuals: Mapping[str, float]) -> str:
+    return max(residuals, key=residuals.__getitem__)
+
+
+def named(term: str) -> str:
+    """A term in a sentence. The user never wrote the one that a march adds."""
+    return "the join between two windows of time" if term == HANDOVER else repr(term)
+
+
+def subject(term: str) -> str:
+    """The same, to begin a sentence."""
+    return named(term).capitalize() if term == HANDOVER else f"Term {term!r}"
