@@ -6,13 +6,13 @@ import dis
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from types import CellType, CodeType, FunctionType
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import cloudpickle
 import numpy as np
 
 
-def pinned(function: Any, copies: dict[int, Any] | None = None) -> Any:
+def pinned[Function](function: Function, copies: dict[int, Any] | None = None) -> Function:
     """A copy of a function whose outer variables keep the values that they have now.
 
     The helpers from its own file are pinned too. Anything but a plain function is left as it is.
@@ -22,8 +22,9 @@ def pinned(function: Any, copies: dict[int, Any] | None = None) -> Any:
         return function
     if id(function) in copies:
         return copies[id(function)]
-    code, home = function.__code__, function.__globals__
-    names: dict[str, Any] = {"__builtins__": builtins, "__name__": home.get("__name__")}
+    code = function.__code__
+    home = function.__globals__
+    names: dict[str, object] = {"__builtins__": builtins, "__name__": home.get("__name__")}
     cells = {name: CellType() for name in code.co_freevars}
     twin = FunctionType(code, names, function.__name__, function.__defaults__, (*cells.values(),))
     twin.__kwdefaults__ = function.__kwdefaults__
@@ -38,10 +39,10 @@ def pinned(function: Any, copies: dict[int, Any] | None = None) -> Any:
             cells[name].cell_contents = value
         else:
             names[name] = value
-    return twin
+    return twin  # type: ignore[return-value]
 
 
-def changed_variables(then: Any, now: Any, seen: set[int] | None = None) -> Iterator[str]:
+def changed_variables(then: FunctionType, now: object, seen: set[int] | None = None) -> Iterator[str]:
     """The outer variables in which a function differs from its :func:`pinned` copy."""
     seen = set() if seen is None else seen
     if not isinstance(now, FunctionType) or id(now) in seen:
@@ -72,7 +73,7 @@ def _global_names(code: CodeType) -> Iterator[str]:
             yield from _global_names(inner)
 
 
-def _is_helper(value: Any, function: FunctionType) -> bool:
+def _is_helper(value: object, function: FunctionType) -> bool:
     return isinstance(value, FunctionType) and value.__module__ == function.__module__
 
 
@@ -91,23 +92,18 @@ class HoldsCode:
 
     code: ClassVar[tuple[str, ...]] = ()
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(self) | {name: ByValue(getattr(self, name)) for name in self.code}
-
-    def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
 
 
 class ByValue:
     """Stands for its value in a pickle or a deep copy, and comes out of either as that value."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.value = value
 
-    def __reduce__(self) -> tuple[Callable[..., Any], tuple[bytes]]:
+    def __reduce__(self) -> tuple[Callable[[bytes], object], tuple[bytes]]:
         return cloudpickle.loads, (cloudpickle.dumps(self.value),)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+    def __deepcopy__(self, memo: dict[int, Any]) -> object:
         return copy.deepcopy(self.value, memo)

@@ -1,16 +1,19 @@
-"""Several devices, in one process or in many that ``jax.distributed.initialize`` has joined."""
+"""Where work runs: on several devices, in one process or many, and on how many threads."""
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from contextlib import AbstractContextManager
+from functools import cache
 
+import equinox as eqx
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from threadpoolctl import ThreadpoolController
 
 
-def require_devices(devices: Any) -> list[jax.Device]:
+def require_devices(devices: Sequence[jax.Device]) -> list[jax.Device]:
     listed = isinstance(devices, Sequence) and all(isinstance(d, jax.Device) for d in devices)
     if not listed or not devices or len(set(devices)) != len(devices):
         raise ValueError(f"devices must list distinct devices, as jax.devices() does: {devices!r}.")
@@ -25,7 +28,13 @@ def replicated(devices: Sequence[jax.Device] | None) -> NamedSharding | None:
     return NamedSharding(mesh, PartitionSpec())
 
 
-def by_points(array: Any, placement: NamedSharding | None) -> Any:
+def placed[Tree](tree: Tree, placement: NamedSharding | None) -> Tree:
+    """The tree, with its arrays on the devices."""
+    arrays, rest = eqx.partition(tree, eqx.is_array)
+    return eqx.combine(jax.device_put(arrays, placement), rest)
+
+
+def by_points(array: jax.Array, placement: NamedSharding | None) -> jax.Array:
     """Share out the columns of (features, points). The compiler does likewise with what follows."""
     if placement is None or array.shape[1] < placement.mesh.size:
         return array
@@ -40,9 +49,21 @@ def agreed(number: float, placement: NamedSharding | None) -> float:
     return float(multihost_utils.broadcast_one_to_all(np.float32(number)))
 
 
-def gathered(value: Any) -> list[Any]:
+def gathered[Value](value: Value) -> list[Value]:
     """Each process's value, which JSON must be able to hold."""
     data = np.frombuffer(json.dumps(value).encode(), np.uint8)
     longest = int(multihost_utils.process_allgather(np.int32(len(data))).max())
     padded = np.pad(data, (0, longest - len(data)), constant_values=ord(" "))
     return [json.loads(row.tobytes()) for row in multihost_utils.process_allgather(padded)]
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """After each small factorisation, BLAS threads would spin on the cores that XLA needs."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (loads the LAPACK that JAX will call)
+
+    return ThreadpoolController()

@@ -1,7 +1,7 @@
 """Users' functions of one point, traced once and checked, then applied to many points."""
 
 import inspect
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
 import jax
@@ -9,7 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.extend.core import ClosedJaxpr
+from jax.typing import ArrayLike
 
+from .aliases import AnyArray, PointFunction
 from .closures import ByValue, HoldsCode, changed_variables, pinned
 from .inputs import as_argument
 from .precision import precision
@@ -18,7 +20,7 @@ from .programs import Fingerprinted, digest, map_numbers, steps, trace
 REDUCTIONS = ("reduce_sum", "reduce_max", "reduce_min", "reduce_prod")
 
 
-def parameters(function: Any, label: str) -> dict[str, bool]:
+def parameters(function: object, label: str) -> dict[str, bool]:
     """A function's argument names, each with whether it has a default."""
     if not callable(function):
         raise TypeError(f"{label} needs a function such as `lambda u: u`, not {function!r}.")
@@ -29,7 +31,7 @@ def parameters(function: Any, label: str) -> dict[str, bool]:
     return {parameter.name: parameter.default is not parameter.empty for parameter in found}
 
 
-def taking(names: Sequence[str], function: Callable[..., Any]) -> Callable[..., Any]:
+def taking(names: Sequence[str], function: PointFunction) -> PointFunction:
     """``function``, with these names for its arguments."""
 
     def named(**values: Any) -> Any:
@@ -46,8 +48,10 @@ class Written(HoldsCode):
 
     code = ("function", "then")
 
-    def __init__(self, function: Any) -> None:
-        self.function, self.then, self.digest = function, pinned(function), _sketch(function)
+    def __init__(self, function: PointFunction) -> None:
+        self.function = function
+        self.then = pinned(function)
+        self.digest = _sketch(function)
 
     def require_unchanged(self, label: str) -> None:
         """Refuse a function that an outer variable has since turned into another."""
@@ -65,7 +69,7 @@ class Written(HoldsCode):
             )
 
 
-def _sketch(function: Any) -> str | None:
+def _sketch(function: PointFunction) -> str | None:
     """The digest with a scalar for each argument; None if the function cannot be called so."""
     try:
         names = [name for name, optional in parameters(function, "").items() if not optional]
@@ -83,10 +87,13 @@ class Formula(Fingerprinted):
     """
 
     def __init__(
-        self, function: Callable[..., Any], shapes: Mapping[str, tuple[int, ...]], label: str
+        self, function: PointFunction, shapes: Mapping[str, tuple[int, ...]], label: str
     ) -> None:
-        self.function, self.shapes, self.label = pinned(function), dict(shapes), label
-        self.names, self.programs = tuple(shapes), {}
+        self.function = pinned(function)
+        self.shapes = dict(shapes)
+        self.label = label
+        self.names = tuple(shapes)
+        self.programs: dict[str, ClosedJaxpr] = {}
         arguments = [as_argument(name) for name in self.names]
 
         def components(*values: Array) -> list[Array]:
@@ -97,7 +104,8 @@ class Formula(Fingerprinted):
         for dtype in ("float32", "float64"):
             with precision(dtype):
                 values = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes.values()]
-                self.programs[dtype] = program = _detached(trace(components, *values))
+                program = _detached(trace(components, *values))
+                self.programs[dtype] = program
                 # This also traces any custom derivative, while its outer variables are the same.
                 super().__init__(program, self.names)
                 _require_repeatable(self.digest, _detached(trace(components, *values)), label)
@@ -107,14 +115,14 @@ class Formula(Fingerprinted):
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _traced_again, (ByValue(self.function), self.shapes, self.label, self.digest)
 
-    def _at_point(self, *values: Array) -> list[Array]:
+    def _at_point(self, *values: ArrayLike) -> list[Array]:
         program = self.programs[jnp.result_type(float).name]
         return jax.core.eval_jaxpr(program.jaxpr, program.consts, *values)
 
-    def at_point(self, values: Mapping[str, Array]) -> Array:
+    def at_point(self, values: Mapping[str, ArrayLike]) -> Array:
         """The components at one point, shape (components,)."""
         return jnp.stack(self._at_point(*(values[name] for name in self.names)))
 
@@ -137,10 +145,14 @@ class Formula(Fingerprinted):
                 varying |= set(map(id, step.outvars))
         return True
 
-    def __call__(self, columns: Mapping[str, Array], shared: Mapping[str, Array]) -> Array:
+    def __call__(self, columns: Mapping[str, AnyArray], shared: Mapping[str, AnyArray]) -> Array:
         """The components at each row of ``columns``, shape (components, N)."""
-        row = lambda values: self._at_point(*({**shared, **values}[name] for name in self.names))
-        return jnp.stack(jax.vmap(row)(dict(columns)))
+
+        def at_row(row: dict[str, AnyArray]) -> list[Array]:
+            values = {**shared, **row}
+            return self._at_point(*(values[name] for name in self.names))
+
+        return jnp.stack(jax.vmap(at_row)(dict(columns)))
 
 
 def _detached(program: ClosedJaxpr) -> ClosedJaxpr:
@@ -152,7 +164,7 @@ def _detached(program: ClosedJaxpr) -> ClosedJaxpr:
     return ClosedJaxpr(jaxpr, [np.array(constant) for constant in program.consts])
 
 
-def _traced_again(function: Any, shapes: Any, label: str, expected: str) -> Formula:
+def _traced_again(function: PointFunction, shapes: Mapping[str, tuple[int, ...]], label: str, expected: str) -> Formula:
     formula = Formula(function, shapes, label)
     if formula.digest != expected:
         raise ValueError(
@@ -182,7 +194,7 @@ def _require_pointwise(program: ClosedJaxpr, label: str) -> None:
             )
 
 
-def _call(function: Callable[..., Any], values: dict[str, Array], label: str) -> Any:
+def _call(function: PointFunction, values: dict[str, Array], label: str) -> Any:
     try:
         return function(**values)
     except jax.errors.TracerBoolConversionError as error:
@@ -200,7 +212,7 @@ def _call(function: Callable[..., Any], values: dict[str, Array], label: str) ->
         raise
 
 
-def _scalar(value: Any, label: str) -> Array:
+def _scalar(value: object, label: str) -> Array:
     if not isinstance(value, Array | np.ndarray | np.number | int | float | complex):
         returned = "None (is a `return` missing?)" if value is None else f"a {type(value).__name__}"
     elif jnp.shape(value):

@@ -9,11 +9,14 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+NEAR_ENOUGH = 0.4  # the likeness of two names; low, since they have only a few letters
 
 
 def suggestion(name: str, valid: Collection[str]) -> str:
     """The sentences that end an error about a name: the nearest valid one, then all of them."""
-    nearest = difflib.get_close_matches(str(name), valid, n=1, cutoff=0.4)
+    nearest = difflib.get_close_matches(str(name), valid, n=1, cutoff=NEAR_ENOUGH)
     hint = f"Did you mean {nearest[0]!r}? " if nearest else ""
     return f"{hint}Valid names: {', '.join(valid) or 'none'}."
 
@@ -55,14 +58,14 @@ def chosen_terms(terms: str | Iterable[str] | None) -> tuple[str, ...] | None:
     return (terms,) if isinstance(terms, str) else tuple(terms)
 
 
-def by_name(values: Any, what: str) -> Mapping[str, Any]:
+def by_name(values: object, what: str) -> Mapping[str, Any]:
     """An option that gives a number for each of some names, or is left out."""
     if not isinstance(values, Mapping | None):
         raise TypeError(f"{what} must map names to values, as in {{'k': 1.0}}, not {values!r}.")
     return values or {}
 
 
-def by_term(values: Any, terms: Collection[str], what: str) -> Mapping[str, Any]:
+def by_term(values: object, terms: Collection[str], what: str) -> Mapping[str, Any]:
     """An option that is given term by term, or not at all."""
     if not isinstance(values, Mapping | None):
         raise TypeError(f"{what} must map names of terms to values, as in {{'pde': {values!r}}}.")
@@ -70,15 +73,29 @@ def by_term(values: Any, terms: Collection[str], what: str) -> Mapping[str, Any]
     return values or {}
 
 
-def whole_number(value: Any, what: str, least: int = 1) -> int:
+def look_up[Choice](choice: str | Choice, table: Mapping[str, Choice], what: str) -> Choice:
+    """A function, given as itself or by its name."""
+    if callable(choice):
+        return choice  # type: ignore[return-value]
+    require_known([choice], table, what)  # type: ignore[list-item]
+    return table[choice]  # type: ignore[index]
+
+
+def whole_number(value: object, what: str, least: int = 1) -> int:
     """``value`` as an int. A float such as 1e4 is welcome."""
-    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
-    if not whole or value < least:
-        raise ValueError(f"{what} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)
+    if isinstance(value, Integral) or (isinstance(value, float) and value.is_integer()):
+        number = int(value)
+        if number >= least:
+            return number
+    raise ValueError(f"{what} must be a whole number of at least {least}, not {value!r}.")
 
 
-def real_array(values: Any, what: str) -> np.ndarray:
+def time_limit(seconds: float | None) -> float:
+    """``max_seconds`` as a number, which is infinite if there is no limit."""
+    return np.inf if seconds is None else real_number(seconds, "max_seconds", positive=True)
+
+
+def real_array(values: ArrayLike, what: str) -> np.ndarray:
     """A float64 copy of ``values``, or an error that gives the first row not a finite number."""
     array = np.asarray(values)
     if array.dtype.kind in "mM":
@@ -107,7 +124,7 @@ def _position(cell: int, shape: tuple[int, ...]) -> str:
     return f"row {cell}"
 
 
-def real_number(value: Any, what: str, *, positive: bool = False) -> float:
+def real_number(value: object, what: str, *, positive: bool = False) -> float:
     """``value`` as one finite float."""
     array = np.asarray(value)
     valid = array.ndim == 0 and array.dtype.kind in "iuf" and np.isfinite(array)
@@ -117,7 +134,7 @@ def real_number(value: Any, what: str, *, positive: bool = False) -> float:
     return float(array)
 
 
-def _spells_number(cell: Any) -> bool:
+def _spells_number(cell: object) -> bool:
     try:
         return isinstance(cell, str) and bool(np.isfinite(float(cell)))
     except ValueError:

@@ -20,7 +20,7 @@ class Fingerprinted:
     reuse stale code for a function whose global variables have since changed.
     """
 
-    def __init__(self, program: ClosedJaxpr, *labels: Any) -> None:
+    def __init__(self, program: ClosedJaxpr, *labels: object) -> None:
         self.digest = digest(program)
         opaque = any("callback" in step.primitive.name for step in steps(program))
         # Nothing says what a callback does, so a program that has one equals only itself.
@@ -33,7 +33,7 @@ class Fingerprinted:
         return isinstance(other, Fingerprinted) and self.fingerprint == other.fingerprint
 
 
-def trace(function: Callable[..., Any], *arguments: Any) -> ClosedJaxpr:
+def trace(function: Callable[..., Any], *arguments: object) -> ClosedJaxpr:
     """Call the function anew. Through a throwaway lambda, JAX neither recalls nor keeps it."""
     return jax.make_jaxpr(lambda *values: function(*values))(*arguments)
 
@@ -71,12 +71,13 @@ def apply(step: JaxprEqn, *values: Any) -> list[Any]:
     return list(results) if step.primitive.multiple_results else [results]
 
 
-def map_numbers(jaxpr: Jaxpr, change: Callable[[np.ndarray], Any]) -> Jaxpr:
+def map_numbers(jaxpr: Jaxpr, change: Callable[[np.ndarray], object]) -> Jaxpr:
     """A traced program with ``change`` applied to each floating-point literal, in a fixed order."""
 
     def operand(v: Any) -> Any:
-        number = hasattr(v, "val") and jnp.issubdtype(dtype := v.aval.dtype, jnp.floating)
-        return Literal(change(np.asarray(v.val, dtype)), v.aval) if number else v
+        if not hasattr(v, "val") or not jnp.issubdtype(v.aval.dtype, jnp.floating):
+            return v
+        return Literal(change(np.asarray(v.val, v.aval.dtype)), v.aval)
 
     changed = [step.replace(invars=list(map(operand, step.invars))) for step in jaxpr.eqns]
     return jaxpr.replace(eqns=changed, outvars=list(map(operand, jaxpr.outvars)))
@@ -91,7 +92,7 @@ def _nested(program: Any) -> Iterator[Any]:
                     yield from _nested(part)
 
 
-def _text(thing: Any) -> str:
+def _text(thing: object) -> str:
     """How it prints, without the addresses that differ from one tracing to the next."""
     return re.sub(r"0x[0-9a-f]+", "", str(thing))
 

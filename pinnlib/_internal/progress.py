@@ -1,5 +1,7 @@
 """What a call shows while it runs: one bar and one warning, however many runs it is made of."""
 
+from __future__ import annotations
+
 import sys
 import time
 import warnings
@@ -7,14 +9,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
+from math import inf
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
-from .._train.solution import Solution
+if TYPE_CHECKING:
+    from .._train.solution import Solution
 
 DELAY = 2.0  # seconds; a shorter call shows no bar
+REDRAW = 0.5  # seconds between updates
 _OPEN: ContextVar["Bar | None"] = ContextVar("bar", default=None)
 
 
@@ -22,8 +27,10 @@ class Bar:
     """Fills as the nearer of two budgets is spent. With neither, it only counts."""
 
     def __init__(self, shown: bool, steps: float | None, seconds: float | None) -> None:
-        self.steps, self.seconds = steps, seconds
-        self.began, self.taken = time.perf_counter(), 0
+        self.steps = steps
+        self.seconds = seconds
+        self.began = time.perf_counter()
+        self.taken = 0
         shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
         in_notebook = hasattr(shell, "kernel")
         filling = "{percentage:3.0f}%|{bar:20}| {elapsed}, at most {remaining} left, {desc}"
@@ -35,7 +42,7 @@ class Bar:
             position=0 if in_notebook else None,  # or bars side by side would move a cursor
             leave=False,
             delay=DELAY,
-            mininterval=0.5,
+            mininterval=REDRAW,
             miniters=0,
             smoothing=0,
         )
@@ -43,7 +50,7 @@ class Bar:
     def advance(self, steps: int, loss: float) -> None:
         self.taken += steps
         elapsed = time.perf_counter() - self.began
-        share = max(self.taken / (self.steps or float("inf")), elapsed / (self.seconds or 1e300))
+        share = max(self.taken / (self.steps or inf), elapsed / (self.seconds or inf))
         self.meter.set_description_str(f"step {self.taken:,}, loss {loss:.2e}", refresh=False)
         self.meter.update(min(share, 1.0) - self.meter.n)
 
@@ -73,18 +80,23 @@ class _CellLine:
 
 
 @contextmanager
-def progress_bar(shown: bool = True, steps: Any = None, seconds: Any = None) -> Iterator[Bar]:
+def progress_bar(shown: bool = True, steps: object = None, seconds: object = None) -> Iterator[Bar]:
     """The bar of the call that this one is part of, or else a new one."""
     if outer := _OPEN.get():
         yield outer
         return
-    bar = Bar(shown, *(budget if isinstance(budget, Real) else None for budget in (steps, seconds)))  # type: ignore[arg-type]
+    bar = Bar(shown, _as_budget(steps), _as_budget(seconds))
     token = _OPEN.set(bar)
     try:
         yield bar
     finally:
         _OPEN.reset(token)
         bar.meter.close()
+
+
+def _as_budget(given: object) -> float | None:
+    """What is no number is left for the call itself to refuse."""
+    return float(given) if isinstance(given, Real) else None
 
 
 def reported[**Arguments](fit: Callable[Arguments, Solution]) -> Callable[Arguments, Solution]:

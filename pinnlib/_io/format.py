@@ -1,133 +1,168 @@
-"""Networks and places as plain JSON beside a list of arrays, so that no code is ever stored."""
+"""The file format, stated record by record, so that the library's classes are free to change.
 
-import dataclasses
-from collections import defaultdict
-from collections.abc import Mapping
+A value is written as JSON beside a list of arrays:
+
+- a number, a string, a boolean or null, as itself;
+- ``{"array": k}``, ``{"tuple": [...]}``, ``{"list": [...]}`` or ``{"dict": {...}}``;
+- ``{"function": name}``, for an activation or an initializer that has a name;
+- ``{"class": tag, "fields": {...}}``, for one of the records below;
+- ``{"written": kind, "which": k, "arrays": [...]}``, for a user's own code. Only its arrays are kept.
+
+A change to any record is a new version, and needs a reader for the old one.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-import equinox as eqx
-import jax
-import numpy as np
+from .._internal.frozen import assembled, changed
+from .._methods.boosting import Sum
+from .._methods.fourier import FourierFeatures
+from .._methods.gated import ModifiedMLP, ResidualMLP
+from .._methods.piecewise import Piecewise
+from .._networks.ansatz import Model
+from .._networks.constraints import ConstrainedFields
+from .._networks.mlp import ACTIVATIONS, INITIALIZERS, MLP, Dense
+from .._networks.network import Frozen
+from .._networks.scaling import Affine, Branch, ScaledNetworks
+from .._problem.coordinates import Coordinate, role_of
+from .._problem.place import Points
+from .._problem.region import Box, Region
+from .._shapes.carving import Boundary, Carved, FaceIndex, of_solids, space_axes
+from .._shapes.disc import Disc
+from .._shapes.solids import Solid, Sphere, Wall
+from .._train.batch import Batch
 
-from .._internal.formulas import Formula
-from .._methods.windows import Piecewise
-from .._networks import ansatz
-from .._networks import mlp as networks
-from .._problem import region as domains
-from .._shapes import solids as geometry
-from .._train.objective import Batch
+FORMAT = "pinnlib solution"
+VERSION = 2
 
-# The tags and the classes' fields are the file format: changing either needs a migration.
-CLASSES: dict[str, Any] = {
-    "model": ansatz.Model,
-    "scaled": ansatz.ScaledNetworks,
-    "branch": ansatz.Branch,
-    "constrained": ansatz.ConstrainedFields,
-    "sum": ansatz.Sum,
-    "piecewise": Piecewise,
-    "frozen": networks.Frozen,
-    "dense": networks.Dense,
-    "mlp": networks.MLP,
-    "residual mlp": networks.ResidualMLP,
-    "modified mlp": networks.ModifiedMLP,
-    "fourier features": networks.FourierFeatures,
-    "batch": Batch,
-    "points": domains.Points,
-    "region": domains.Region,
-    "box": domains.Box,
-    "disc": domains.Disc,
-    "shape": geometry.Shape,
-    "solid": geometry.Solid,
-    "wall": geometry.Wall,
-    "sphere": geometry.Sphere,
+type Fields = dict[str, Any]
+"""The fields of a record, or of a manifest, by the names that they have in a file."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """The classes that are written under one tag, and the way there and back."""
+
+    kinds: tuple[type, ...]
+    write: Callable[[Any], Fields]
+    read: Callable[[Fields], object]
+
+
+def _as_named(kind: type, *names: str) -> Record:
+    """For a class whose attributes have the names that they have in a file."""
+
+    def write(value: object) -> Fields:
+        return {name: getattr(value, name) for name in names}
+
+    def read(fields: Fields) -> object:
+        parts = {name: fields[name] for name in names}
+        return kind(**parts) if issubclass(kind, tuple) else assembled(kind, parts)
+
+    return Record((kind,), write, read)
+
+
+def _write_dense(layer: Dense) -> Fields:
+    return {"weight": layer.weight, "bias": layer.bias, "gain": layer.gain, "probe": None}
+
+
+def _read_dense(fields: Fields) -> Dense:
+    return Dense(fields["weight"], fields["bias"], fields["gain"])
+
+
+def _write_scaled(scaled: ScaledNetworks) -> Fields:
+    centre, stretch, offset, scale = scaled.affine.value
+    affine = Frozen((centre, stretch, offset, scale))
+    return {"branches": scaled.branches, "harmonics": scaled.harmonics, "affine": affine}
+
+
+def _read_scaled(fields: Fields) -> ScaledNetworks:
+    centre, stretch, offset, scale = fields["affine"].value
+    affine = Frozen(Affine(centre, stretch, offset, scale))
+    return ScaledNetworks(fields["branches"], fields["harmonics"], affine)
+
+
+@dataclass(frozen=True)
+class _Outline:
+    """The record "shape": solids, and for a boundary its faces and their shares of [0, 1]."""
+
+    solids: tuple[Solid, ...]
+    space: tuple[int, ...]
+    surface: tuple[tuple[int, int], ...]
+    areas: object
+    kept: float
+
+
+def _write_region(region: Region) -> Fields:
+    fixed = [one.name for one in region.coordinates if one.fixed]
+    outline = None
+    if isinstance(region, Boundary):
+        fixed.append(region.space[-1])  # which stands for the dimension that a surface lacks
+        faces = tuple((solid, face) for solid, face in region.faces)
+        outline = _Outline(region.solids, tuple(space_axes(region)), faces, region.stops, region.kept)
+    elif isinstance(region, Carved):
+        outline = _Outline(region.solids, tuple(space_axes(region)), (), None, region.kept)
+    return {
+        "names": region.names,
+        "lower": region.lower,
+        "upper": region.upper,
+        "periodic": region.periodic,
+        "fixed": tuple(fixed),
+        "sides": tuple((one.name, one.side) for one in region.coordinates if one.side),
+        "paired": region.paired,
+        "shape": outline,
+    }
+
+
+def _read_region(fields: Fields) -> Region:
+    outline = fields["shape"]
+    fixed = set(fields["fixed"])
+    if outline and outline.surface:
+        fixed.remove(fields["names"][outline.space[-1]])
+    sides = dict(fields["sides"])
+    coordinates = tuple(
+        Coordinate(
+            name,
+            role_of(name),
+            periodic=name in fields["periodic"],
+            fixed=name in fixed,
+            side=sides.get(name, 0),
+            paired=name == fields["paired"],
+        )
+        for name in fields["names"]
+    )
+    box = assembled(Box, fields | {"coordinates": coordinates})
+    if not outline:
+        return box
+    if not outline.surface:
+        return changed(of_solids(Carved, box, outline.solids), kept=outline.kept)
+    faces = tuple(FaceIndex(solid, face) for solid, face in outline.surface)
+    boundary = of_solids(Boundary, box, outline.solids, faces=faces, stops=outline.areas)
+    return changed(boundary, kept=outline.kept)
+
+
+_MLP_FIELDS = ("widths", "activation", "initializer", "first_gain", "ntk_scaling", "layers")
+RECORDS: Mapping[str, Record] = {
+    "model": _as_named(Model, "ansatz", "scaled_unknowns", "unknown_scales"),
+    "scaled": Record((ScaledNetworks,), _write_scaled, _read_scaled),
+    "branch": _as_named(Branch, "network", "plain", "periodic", "fields"),
+    "constrained": _as_named(ConstrainedFields, "inner", "formulas", "coordinates", "fields"),
+    "sum": _as_named(Sum, "earlier", "rho", "latest"),
+    "piecewise": _as_named(Piecewise, "axis", "runs", "edges"),
+    "frozen": _as_named(Frozen, "value"),
+    "dense": Record((Dense,), _write_dense, _read_dense),
+    "mlp": _as_named(MLP, *_MLP_FIELDS),
+    "residual mlp": _as_named(ResidualMLP, *_MLP_FIELDS),
+    "modified mlp": _as_named(ModifiedMLP, *_MLP_FIELDS, "encoders"),
+    "fourier features": _as_named(FourierFeatures, "network", "features", "scale", "frequencies"),
+    "batch": _as_named(Batch, "points", "point_weights", "term_weights", "masks"),
+    "points": _as_named(Points, "columns"),
+    "region": Record((Carved, Boundary), _write_region, _read_region),
+    "box": Record((Box,), _write_region, _read_region),
+    "disc": Record((Disc,), _write_region, _read_region),
+    "shape": _as_named(_Outline, "solids", "space", "surface", "areas", "kept"),
+    "solid": _as_named(Solid, "faces", "lower", "upper"),
+    "wall": _as_named(Wall, "axes", "side", "position"),
+    "sphere": _as_named(Sphere, "axes", "centre", "radius"),
 }
-FUNCTIONS: dict[str, Any] = networks.ACTIVATIONS | networks.INITIALIZERS
-
-
-class Encoder:
-    """Collects arrays. Code that a user wrote is noted by its kind, and its arrays are kept."""
-
-    def __init__(self) -> None:
-        self.arrays: list[np.ndarray] = []
-        self.written: dict[str, list[Any]] = defaultdict(list)
-        self._seen: dict[int, tuple[Any, int]] = {}
-
-    def encode(self, node: Any) -> Any:
-        if eqx.is_array(node):
-            if id(node) not in self._seen:
-                self._seen[id(node)] = (node, len(self.arrays))
-                self.arrays.append(np.asarray(node))
-            return {"array": self._seen[id(node)][1]}
-        if node is None or isinstance(node, bool | int | float | str):
-            return node
-        if tag := _tag(CLASSES, type(node)):
-            names = getattr(node, "_fields", None) or [f.name for f in dataclasses.fields(node)]
-            return {"class": tag, "fields": {n: self.encode(getattr(node, n)) for n in names}}
-        if type(node) in (tuple, list):
-            return {type(node).__name__: [self.encode(item) for item in node]}
-        if type(node) is dict:
-            return {"dict": {key: self.encode(value) for key, value in node.items()}}
-        if tag := _tag(FUNCTIONS, node):
-            return {"function": tag}
-        kind = _kind(node)
-        same = [_skeleton(other) == _skeleton(node) for other in self.written[kind]]
-        if not any(same):
-            self.written[kind].append(node)
-        arrays = [self.encode(leaf) for leaf in jax.tree.leaves(node) if eqx.is_array(leaf)]
-        return {"written": kind, "which": [*same, True].index(True), "arrays": arrays}
-
-
-class Decoder:
-    """The reverse. ``written`` comes from encoding a network like the one that was saved."""
-
-    def __init__(self, arrays: Mapping[int, np.ndarray], written: Mapping[str, list[Any]]) -> None:
-        self.arrays, self.written = arrays, written
-
-    def decode(self, data: Any) -> Any:
-        match data:
-            case {"array": index}:
-                return self.arrays[index]
-            case {"class": tag, "fields": fields}:
-                return _assembled(CLASSES[tag], {n: self.decode(v) for n, v in fields.items()})
-            case {"tuple": items}:
-                return tuple(map(self.decode, items))
-            case {"list": items}:
-                return list(map(self.decode, items))
-            case {"dict": items}:
-                return {key: self.decode(value) for key, value in items.items()}
-            case {"function": tag}:
-                return FUNCTIONS[tag]
-            case {"written": kind, "which": which, "arrays": arrays}:
-                return self._refilled(kind, which, list(map(self.decode, arrays)))
-        return data
-
-    def _refilled(self, kind: str, which: int, arrays: list[np.ndarray]) -> Any:
-        if not (known := self.written.get(kind)):
-            raise MissingCode(kind)
-        own, rest = eqx.partition(known[which % len(known)], eqx.is_array)
-        if len(jax.tree.leaves(own)) != len(arrays):
-            raise MissingCode(kind)
-        return eqx.combine(jax.tree.unflatten(jax.tree.structure(own), arrays), rest)
-
-
-class MissingCode(Exception):
-    """A file refers to code of the user's own that was not supplied."""
-
-
-def _tag(table: Mapping[str, Any], value: Any) -> str | None:
-    return next((tag for tag, known in table.items() if known is value), None)
-
-
-def _kind(node: Any) -> str:
-    if isinstance(node, Formula):
-        return f"a constraint in {', '.join(node.names)}"
-    return getattr(node, "__name__", type(node).__name__)
-
-
-def _skeleton(node: Any) -> Any:
-    leaves, structure = jax.tree.flatten(node)
-    return structure, [None if eqx.is_array(leaf) else leaf for leaf in leaves]
-
-
-def _assembled(cls: Any, fields: dict[str, Any]) -> Any:
-    return cls(**fields) if issubclass(cls, tuple) else networks.assembled(cls, fields)
+FUNCTIONS: Mapping[str, object] = ACTIVATIONS | INITIALIZERS

@@ -1,7 +1,7 @@
 """Gradient boosting: a sum of networks, each trained to correct those before it."""
 
-import dataclasses
 from collections.abc import Sequence
+from copy import replace
 from typing import Any, Literal
 
 import equinox as eqx
@@ -9,15 +9,22 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.random import Generator
 
+from .._internal.aliases import AnyNetwork, AnyOptimizer
 from .._internal.inputs import real_number
 from .._internal.precision import precision
+from .._internal.problem_checks import require_same_layout
 from .._internal.progress import reported
-from .._networks.ansatz import Ansatz, Sum, build
-from .._networks.mlp import Frozen
+from .._networks.ansatz import Ansatz
+from .._networks.jets import Jet
+from .._networks.network import Frozen
+from .._networks.scaling import build
 from .._problem.problem import Problem
 from .._train.objective import Objective
 from .._train.solution import Solution
-from .._train.train import Deadline, stage_seed, train, untrained
+from .._train.train import train, untrained
+from .stages import Deadline, stage_seed, with_end_kept
+
+SMALL_RHO = 1e-8  # for a finite difference: the root of float64's rounding
 
 
 class Boosted(Ansatz):
@@ -27,22 +34,34 @@ class Boosted(Ansatz):
     """
 
     earlier: Solution
-    network: Any
+    network: AnyNetwork
     rho: float = 1.0
 
     def init(self, rng: Generator, problem: Problem) -> Ansatz:
-        self.earlier.require_layout(problem)
+        require_same_layout(self.earlier.problem, problem)
         rho = np.array(real_number(self.rho, "rho"))
-        return Sum(
-            Frozen(self.earlier.model.ansatz), Frozen(rho), build(self.network, rng, problem)
-        )
+        latest = build(self.network, rng, problem)
+        return Sum(Frozen(self.earlier.model.ansatz), Frozen(rho), latest)
+
+
+class Sum(Ansatz):
+    """What :class:`Boosted` becomes when it meets a problem."""
+
+    # Frozen leaves are not among the parameters, so no gradient is ever taken through them.
+    earlier: Frozen[Ansatz]
+    rho: Frozen[np.ndarray]
+    latest: Ansatz
+
+    def push(self, jet: Jet) -> Jet:
+        correction = self.latest.push(jet).linear(lambda h: self.rho.value * h)
+        return self.earlier.value.push(jet) + correction
 
 
 @reported
 def boost(
     problem: Problem,
-    stages: Sequence[Any],
-    optimizer: Any,
+    stages: Sequence[AnyNetwork],
+    optimizer: AnyOptimizer,
     *,
     rho: float | Literal["residual"] = 0.5,
     seed: int = 0,
@@ -65,12 +84,12 @@ def boost(
     """
     if not isinstance(stages, Sequence) or not stages:
         raise ValueError("stages must list at least one network, as in [MLP(), MLP()].")
-    decay = (
-        None if rho == "residual" else real_number(rho, "rho, unless 'residual',", positive=True)
-    )
+    decay = None
+    if rho != "residual":
+        decay = real_number(rho, "rho, unless 'residual',", positive=True)
     deadline = Deadline(max_seconds)
     options["max_seconds"] = deadline.share(1 / len(stages))
-    whole = train(problem, stages[0], optimizer, seed=seed, **options).with_end_kept()
+    whole = with_end_kept(train(problem, stages[0], optimizer, seed=seed, **options))
     for m, network in enumerate(stages[1:], start=1):
         if whole.history.cut_short:
             break
@@ -79,23 +98,23 @@ def boost(
         step = decay**m if decay else min(1, matching_rho(whole, network, own_seed))
         options["max_seconds"] = deadline.share(1 / (len(stages) - m))
         stage = train(resumed, Boosted(whole, network, step), optimizer, seed=own_seed, **options)
-        history = whole.history.then(stage.with_end_kept().history)
-        whole = dataclasses.replace(stage, problem=problem, history=history)
+        history = whole.history.then(with_end_kept(stage).history)
+        whole = replace(stage, problem=problem, history=history)
     return whole
 
 
-def matching_rho(solution: Solution, network: Any, seed: int = 0) -> float:
+def matching_rho(solution: Solution, network: AnyNetwork, seed: int = 0) -> float:
     """The ρ at which a new stage, as ``seed`` starts it, moves the residuals by their size."""
-    problem, batch, small = solution.problem, solution.batch, 1e-8
+    batch = solution.batch
 
     def weighted(rho: float) -> np.ndarray:
-        ansatz = untrained(problem, Boosted(solution, network, rho), seed=seed).model.ansatz
-        model = dataclasses.replace(solution.model, ansatz=ansatz)
+        start = untrained(solution.problem, Boosted(solution, network, rho), seed=seed)
+        model = replace(solution.model, ansatz=start.model.ansatz)
         with precision("float64"):
-            parts = dataclasses.replace(solution, model=model).split()
-            found = eqx.filter_jit(Objective.residuals)(*parts, batch.points)
+            objective, params = replace(solution, model=model, windows=()).split()
+            found = eqx.filter_jit(Objective.residuals)(objective, params, batch.points)
             return np.hstack([(jnp.sqrt(batch.weights(n)) * r).ravel() for n, r in found.items()])
 
     left = weighted(0.0)
-    change = np.linalg.norm(weighted(small) - left) / small
+    change = np.linalg.norm(weighted(SMALL_RHO) - left) / SMALL_RHO
     return float(np.linalg.norm(left) / change) if change else 1.0

@@ -1,7 +1,7 @@
 """Causal weights: a time counts in the loss only once the times before it are fitted."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
@@ -10,15 +10,18 @@ import numpy as np
 from jax import Array
 
 from .._internal.inputs import real_array, real_number, require_known, whole_number
-from .._problem.problem import HANDOVER
+from .windows import HANDOVER
 from .._problem.region import Region
-from .._train.objective import Batch, Objective, Params
+from .._internal.aliases import AnyArray, Columns, Params, PyTree, Tables
+from .._train.batch import Batch
+from .._train.objective import Objective
+from .._problem.coordinates import TIME
 from .._train.rules import POINT_WEIGHTS, Rule
 
 
 class _State(NamedTuple):
-    level: Any  # the position of the present ε in the schedule
-    age: Any  # how many updates it has had
+    level: Array  # the position of the present ε in the schedule
+    age: Array  # how many updates it has had
 
 
 class CausalWeights(Rule):
@@ -42,9 +45,9 @@ class CausalWeights(Rule):
         time: The coordinate that is time.
     """
 
-    epsilon: Any
-    threshold: Any
-    patience: Any
+    epsilon: np.ndarray
+    threshold: np.ndarray
+    patience: np.int32
     bins: int
     period: int
     start: bool
@@ -63,7 +66,7 @@ class CausalWeights(Rule):
         threshold: float = 0.99,
         patience: int | None = None,
         start: bool = True,
-        time: str = "t",
+        time: str = TIME,
     ) -> None:
         self.epsilon = real_array(epsilon, "epsilon").ravel()
         if not self.epsilon.size or (self.epsilon < 0).any():
@@ -72,38 +75,45 @@ class CausalWeights(Rule):
             raise ValueError(f"threshold must lie between 0 and 1, not {threshold}.")
         self.threshold = np.array(threshold if np.ndim(epsilon) else np.inf, float)
         self.patience = np.int32(
-            2**31 - 1 if patience is None else whole_number(patience, "patience")
+            np.iinfo(np.int32).max if patience is None else whole_number(patience, "patience")
         )
-        self.bins, self.period = whole_number(bins, "bins"), whole_number(period, "period")
-        self.start, self.time = bool(start), time
+        self.bins = whole_number(bins, "bins")
+        self.period = whole_number(period, "period")
+        self.start = bool(start)
+        self.time = time
 
-    def init(self, objective: Objective, params: Params, batch: Batch) -> tuple[Batch, Any]:
+    def init(self, objective: Objective, params: Params, batch: Batch) -> tuple[Batch, _State]:
         require_known([self.time], objective.domain.names, "coordinate")
         if not objective.equations:
             raise ValueError("Causal weights need a term whose place fills the domain.")
-        state = _State(np.int32(0), np.int32(0))
-        first = eqx.filter_jit(CausalWeights.update)(self, objective, params, batch, state, None)
-        return first[0], state
+        state = _State(level=np.int32(0), age=np.int32(0))  # type: ignore[arg-type]
+        batch, _ = eqx.filter_jit(CausalWeights.update)(self, objective, params, batch, state, None)
+        return batch, state
 
     def update(
-        self, objective: Objective, params: Params, batch: Batch, state: Any, key: Any
-    ) -> tuple[Batch, Any]:
-        origin, (low, high) = self._origin(objective, params, batch), self._range(objective)
+        self, objective: Objective, params: Params, batch: Batch, state: _State, key: Array | None
+    ) -> tuple[Batch, _State]:
+        origin = self._origin(objective, params, batch)
+        low, high = self._range(objective)
         reach = jnp.maximum(high - origin, origin - low)
         residuals = objective.residuals(params, batch.points)
         squares = {name: jnp.sum(r**2, axis=0) for name, r in residuals.items()}
         # The bins after the origin, and then those before it.
-        bins, losses, first = {}, jnp.zeros(2 * self.bins), jnp.zeros(())
+        bins = {}
+        losses = jnp.zeros(2 * self.bins)
+        first = jnp.zeros(())
         for name, square in squares.items():
-            times, mask = batch.points[name][self.time], batch.masks[name]
+            times = batch.points[name][self.time]
+            mask = batch.masks[name]
             if name in objective.equations:
                 steps = (jnp.abs(times - origin) / reach * self.bins).astype(int)
-                bins[name] = jnp.minimum(steps, self.bins - 1) + self.bins * (times < origin)
-                add = lambda v, name=name: jax.ops.segment_sum(v, bins[name], 2 * self.bins)
-                losses += add(mask * square) / jnp.maximum(add(mask.astype(square.dtype)), 1)
+                bins[name] = jnp.minimum(steps, self.bins - 1) + jnp.where(times < origin, self.bins, 0)
+                sums = jax.ops.segment_sum(mask * square, bins[name], 2 * self.bins)
+                counts = jax.ops.segment_sum(mask.astype(square.dtype), bins[name], 2 * self.bins)
+                losses += sums / jnp.maximum(counts, 1)
             elif self.start:
                 at_first = jnp.all((times == origin) | ~mask)
-                first += at_first * jnp.sum(batch.weights(name) * square)
+                first += jnp.where(at_first, jnp.sum(batch.weights(name) * square), 0)
         last = len(self.epsilon) - 1
         earlier = jnp.pad(losses.reshape(2, -1)[:, :-1], ((0, 0), (1, 0)))
         before = first + jnp.cumsum(earlier, axis=1).ravel()
@@ -111,10 +121,11 @@ class CausalWeights(Rule):
         onward = (weights.min() > self.threshold) | (
             (state.age + 1 >= self.patience) & (state.level < last)
         )
-        state = _State(state.level + onward, jnp.where(onward, 0, state.age + 1))
+        level = jnp.where(onward, state.level + 1, state.level)
+        state = _State(level, jnp.where(onward, 0, state.age + 1))
         return batch.replace(point_weights={n: weights[b] for n, b in bins.items()}), state
 
-    def finished(self, state: Any) -> Array:
+    def finished(self, state: _State) -> Array:
         return state.level >= len(self.epsilon)
 
     def _range(self, objective: Objective) -> tuple[Array, Array]:
@@ -124,14 +135,18 @@ class CausalWeights(Rule):
 
     def _origin(self, objective: Objective, params: Params, batch: Batch) -> Array:
         """The time from which the solution is built, in either direction."""
-        handover, conditions, tables = [], [], []
+        axis = objective.domain.names.index(self.time)
+        handover = []
+        conditions = []
+        tables = []
         for name, place in objective.places.items():
-            times, mask = batch.points[name][self.time], batch.masks[name]
+            times = batch.points[name][self.time]
+            mask = batch.masks[name]
             at_one_time = mask.any() & jnp.all((times == times[0]) | ~mask)
             moment = jnp.where(at_one_time, times[0], jnp.inf)
             if name == HANDOVER:
                 handover.append(moment)
-            elif isinstance(place, Region) and self.time in place.fixed:
+            elif isinstance(place, Region) and place.coordinates[axis].fixed:
                 conditions.append(moment)
             elif not isinstance(place, Region) and not params.scaled_unknowns:
                 tables.append(moment)  # with unknowns, they are rather measurements

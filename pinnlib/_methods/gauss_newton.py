@@ -1,32 +1,32 @@
 """Gauss-Newton with Levenberg-Marquardt damping."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
+from jax.typing import ArrayLike
 
+from .._internal.aliases import AnyArray, Columns, Params, Tables
+from .._internal.chunks import CHUNK_ENTRIES, count_parameters, divide_up, require_room, summed
 from .._internal.inputs import real_number, whole_number
-from .._train.objective import (
-    CHUNK_ENTRIES,
-    Batch,
-    Objective,
-    Params,
-    Table,
-    count_parameters,
-    require_room,
-    summed,
-)
+from .._train.batch import Batch
+from .._train.objective import Objective, Rows
 from .._train.optimizers import Optimizer
+from .ntk import count_rows, row_norms
+from .row_scaling import floored, reading_divisors, row_factors
 
 MAX_TRIALS = 10  # enough to raise the damping from rounding level to above one
+MAX_FAILURES = 3  # steps in a row; on fresh points, one failure can be bad luck
+RELAXATION = 1 / 3  # of the damping, after a step that lowers the loss
 WORTHWHILE = 0.99  # a correction that leaves more of the loss than this is the last
-WHOLE_ENTRIES = 2**24
-
-Rows = dict[str, Array]
+WHOLE_ENTRIES = 2**24  # a Jacobian of up to 128 MiB is quicker to hold whole
+BLOCK_ROWS = 200  # of the Gram matrix: smaller blocks multiply more slowly
+MOST_BLOCKS = 4  # more take longer to compile than they save
 
 
 class _System(NamedTuple):
@@ -41,9 +41,28 @@ class _System(NamedTuple):
 
 
 class _State(NamedTuple):
-    damping: Any
-    failures: Any
-    gram: Any
+    damping: ArrayLike
+    failures: ArrayLike
+    gram: AnyArray | None
+
+
+class _Trial(NamedTuple):
+    """The search for a damping at which the step lowers the loss."""
+
+    tried: Array | int
+    damping: ArrayLike  # the next to try
+    step: Array
+    good: Array | bool
+
+
+class _Correction(NamedTuple):
+    """The corrections of a step, at one damping."""
+
+    made: Array | int
+    target: Array
+    best_step: Array
+    lowest_loss: Array | float
+    helped: Array | bool
 
 
 class GaussNewton(Optimizer):
@@ -69,8 +88,8 @@ class GaussNewton(Optimizer):
 
     scale_rows: bool
     corrections: int
-    damping: Any
-    memory: Any
+    damping: np.ndarray
+    memory: np.ndarray | None
 
     stop_reasons: ClassVar[tuple[str, ...]] = ("no damping gave a step that lowers the loss",)
 
@@ -90,87 +109,101 @@ class GaussNewton(Optimizer):
         self.memory = None if memory is None else np.array(memory, float)
 
     def init(self, objective: Objective, params: Params, batch: Batch) -> _State:
+        rows = count_rows(objective, batch.points)
         size = count_parameters(params)
-        way_out = "Use fewer points, a smaller network, or an Optax optimiser."
-        if self._form(objective, params, batch) == "dual":
-            require_room(objective.count_rows(batch.points), size, "The Jacobian", way_out)
+        if self._is_dual(rows, size):
+            way_out = "Use fewer points, a smaller network, or an Optax optimiser."
+            require_room(rows, size, "The Jacobian", way_out)
         else:
             require_room(size, size, "JᵀJ", "Use a smaller network, or fewer points and no memory.")
         gram = None if self.memory is None else np.zeros((size, size))
         return _State(self.damping, np.int32(0), gram)
 
     def status(self, state: _State) -> Array:
-        return (state.failures >= 3).astype(jnp.int32)
+        return (jnp.asarray(state.failures) >= MAX_FAILURES).astype(jnp.int32)
 
     def step(
         self, objective: Objective, params: Params, batch: Batch, state: _State
     ) -> tuple[Params, _State, Array]:
         flat, unravel = ravel_pytree(params)
-        form = self._form(objective, params, batch)
-        if form == "chunked":
+        rows = count_rows(objective, batch.points)
+        if rows * len(flat) > WHOLE_ENTRIES and rows > 2 * len(flat):
             system = self._chunked(objective, params, batch)
         else:
-            system = self._whole(objective, params, batch, dual=form == "dual")
-        gram = system.gram if self.memory is None else system.gram + self.memory * state.gram
+            system = self._whole(objective, params, batch, self._is_dual(rows, len(flat)))
+        gram = system.gram
+        if self.memory is not None and state.gram is not None:
+            gram = gram + self.memory * state.gram
 
-        def attempt(carry: tuple[Any, ...]) -> tuple[Any, ...]:
-            trials, damping, _, _ = carry
-            step, good = self._best_step(system, damped_inverse(gram, damping), len(flat))
-            return trials + 1, damping * jnp.where(good, 1 / 3, 2.0 ** (trials + 1)), step, good
+        def attempt(last: _Trial) -> _Trial:
+            step, good = self._best_step(system, damped_inverse(gram, last.damping), len(flat))
+            damping = last.damping * jnp.where(good, RELAXATION, 2.0 ** (last.tried + 1))
+            return _Trial(last.tried + 1, damping, step, good)
 
-        again = lambda carry: ~carry[3] & (carry[0] < MAX_TRIALS)
-        start = (0, state.damping, jnp.zeros_like(flat), False)
-        _, damping, step, good = jax.lax.while_loop(again, attempt, start)
+        def again(last: _Trial) -> Array:
+            return jnp.logical_not(last.good) & (last.tried < MAX_TRIALS)
+
+        start = _Trial(0, state.damping, jnp.zeros_like(flat), False)
+        found = jax.lax.while_loop(again, attempt, start)
+        least_damping = jnp.finfo(flat.dtype).eps
         state = _State(
-            jnp.where(good, jnp.maximum(damping, jnp.finfo(flat.dtype).eps), state.damping),
-            jnp.where(good, 0, state.failures + 1),
-            None if self.memory is None else gram,
+            damping=jnp.where(found.good, jnp.maximum(found.damping, least_damping), state.damping),
+            failures=jnp.where(found.good, 0, state.failures + 1),
+            gram=None if self.memory is None else gram,
         )
-        return unravel(flat + step), state, system.losses
+        return unravel(flat + found.step), state, system.losses
 
-    def _form(self, objective: Objective, params: Params, batch: Batch) -> str:
-        rows, size = objective.count_rows(batch.points), count_parameters(params)
-        if self.memory is None and rows < size:
-            return "dual"
-        return "chunked" if rows * size > WHOLE_ENTRIES and rows > 2 * size else "primal"
+    def _is_dual(self, rows: int, size: int) -> bool:
+        return self.memory is None and rows < size
 
     def _whole(self, objective: Objective, params: Params, batch: Batch, dual: bool) -> _System:
         residuals, gradients = objective.jacobians(params, batch.points)
         factors = self._row_factors(objective, batch, lambda n: jnp.sum(gradients[n] ** 2, axis=0))
-        residual, jacobian_t = _stacked(factors, residuals), _stacked(factors, gradients)
-        project = (lambda r: r) if dual else (lambda r: jacobian_t @ r)
+        residual = _stacked(factors, residuals)
+        jacobian_t = _stacked(factors, gradients)
+
+        def project(r: Array) -> Array:
+            return r if dual else jacobian_t @ r
+
+        def lift(y: Array) -> Array:
+            return jacobian_t @ y if dual else y
 
         def after(step: Array) -> tuple[Array, Array]:
             r = _stacked(factors, objective.residuals(_moved(params, step), batch.points))
             return r @ r, project(r - step @ jacobian_t)
 
         gram = lower_gram(jacobian_t.T if dual else jacobian_t)
-        lift = (lambda y: jacobian_t @ y) if dual else (lambda y: y)
         losses = batch.mean_squares(residuals)
         return _System(gram, project(residual), lift, after, residual @ residual, losses)
 
     def _chunked(self, objective: Objective, params: Params, batch: Batch) -> _System:
         """The primal system, summed over chunks of points, so that J is never held whole."""
         size = count_parameters(params)
-        count = -(-objective.count_rows(batch.points) * size // max(CHUNK_ENTRIES, size * size))
-        diagonals = lambda n: objective.row_norms(params, n, batch.points[n])
-        factors = self._row_factors(objective, batch, diagonals)
+        entries = count_rows(objective, batch.points) * size
+        factors = self._row_factors(
+            objective, batch, lambda name: row_norms(objective, params, name, batch.points[name])
+        )
         shares = {name: batch.shares(name) for name in batch.points}
-        total = lambda summand: summed(summand, batch.points, (factors, shares), count)
+        count = divide_up(entries, max(CHUNK_ENTRIES, size * size))
+        total = partial(summed, points=batch.points, factors=(factors, shares), count=count)
 
-        def linearized(points: Table, factors: Rows, shares: Rows) -> Any:
+        def linearized(points: Tables, factors: Columns, shares: Columns) -> tuple[Array, ...]:
             residuals, gradients = objective.jacobians(params, points)
-            r, jacobian_t = _stacked(factors, residuals), _stacked(factors, gradients)
+            r = _stacked(factors, residuals)
+            jacobian_t = _stacked(factors, gradients)
             losses = jnp.stack([jnp.sum(shares[n] * part**2) for n, part in residuals.items()])
             return lower_gram(jacobian_t), jacobian_t @ r, r @ r, losses
 
         gram, gradient, loss, losses = total(linearized)
 
         def after(step: Array) -> tuple[Array, Array]:
-            def summand(points: Table, factors: Rows, _: Rows) -> Any:
-                rows = lambda p: _stacked(factors, objective.residuals(p, points))
+            def summand(points: Tables, factors: Columns, _: Columns) -> tuple[Array, Array]:
+                def rows(params: Params) -> Array:
+                    return _stacked(factors, objective.residuals(params, points))
+
                 r = rows(_moved(params, step))
-                return r @ r, ravel_pytree(jax.vjp(rows, params)[1](r))[0]
+                _, pull_back = jax.vjp(rows, params)
+                return r @ r, ravel_pytree(pull_back(r))[0]
 
             loss, projected = total(summand)
             return loss, projected - jnp.tril(gram) @ step - step @ jnp.tril(gram, -1)
@@ -182,60 +215,43 @@ class GaussNewton(Optimizer):
     ) -> tuple[Array, Array]:
         """Correct the step while that helps. Returns the best, and whether it lowers the loss."""
 
-        def correct(carry: tuple[Any, ...]) -> tuple[Any, ...]:
-            count, target, best, lowest, _ = carry
-            step = -system.lift(inverse(target))
+        def correct(last: _Correction) -> _Correction:
+            step = -system.lift(inverse(last.target))
             loss, target = system.after(step)
-            best = jnp.where(loss < lowest, step, best)
-            return count + 1, target, best, jnp.fmin(loss, lowest), loss < WORTHWHILE * lowest
+            return _Correction(
+                made=last.made + 1,
+                target=target,
+                best_step=jnp.where(loss < last.lowest_loss, step, last.best_step),
+                lowest_loss=jnp.fmin(loss, last.lowest_loss),
+                helped=loss < WORTHWHILE * last.lowest_loss,
+            )
 
-        start = (0, system.target, jnp.zeros(size), jnp.inf, True)
-        again = lambda carry: (carry[0] <= self.corrections) & carry[4]
-        _, _, step, lowest, _ = jax.lax.while_loop(again, correct, start)
-        good = lowest < system.loss
-        return jnp.where(good, step, 0), good
+        def again(last: _Correction) -> Array | bool:
+            return (last.made <= self.corrections) & last.helped
+
+        start = _Correction(0, system.target, jnp.zeros(size), jnp.inf, True)
+        found = jax.lax.while_loop(again, correct, start)
+        good = found.lowest_loss < system.loss
+        return jnp.where(good, found.best_step, 0), good
 
     def _row_factors(
         self, objective: Objective, batch: Batch, diagonal: Callable[[str], Array]
-    ) -> Rows:
+    ) -> Columns:
         if not self.scale_rows:
             return {name: jnp.sqrt(batch.weights(name)) for name in batch.points}
-        divisors, means = {}, {}
+        divisors = {}
+        means = {}
         for name in batch.points:
             own = diagonal(name)
             if name in objective.readings:
                 means[name] = jnp.sum(batch.shares(name) * own, axis=1)
             else:
-                counted = jnp.where(batch.masks[name], own, jnp.nan)
-                divisors[name] = jnp.maximum(own, jnp.nanmedian(counted, axis=1, keepdims=True))
+                divisors[name] = floored(own, batch.masks[name])
         divisors |= reading_divisors(objective.readings, batch.term_weights, means)
-        return {
-            name: jnp.sqrt(batch.weights(name) / jnp.where(divisor > 0, divisor, jnp.inf))
-            for name, divisor in divisors.items()
-        }
+        return {name: row_factors(batch.weights(name), own) for name, own in divisors.items()}
 
 
-def reading_divisors(noises: Mapping[str, Any], weights: Mapping[str, Any], means: Any) -> Any:
-    """What the squared rows of measurements are divided by, each of shape (components, 1).
-
-    ``means`` are their mean entries on the kernel's diagonal. All whose noise is known share one
-    divisor: another for each row would undo the weights that make the fit a classical one.
-    """
-    relative, total, weight = {}, 0.0, 0.0
-    for name, mean in means.items():
-        xp, noise = mean.__array_namespace__(), noises[name]
-        known = noise[0] > 0
-        relative[name] = xp.where(known, noise / xp.where(known, noise[0], 1), 1) ** 2
-        total += known * weights[name] * xp.mean(mean / relative[name])
-        weight += known * weights[name]
-    common = total / (weight + (weight == 0))
-    return {
-        name: xp.where(noises[name] > 0, common * relative[name], mean)[:, None]
-        for name, mean in means.items()
-    }
-
-
-def _stacked(factors: Rows, rows: Rows) -> Array:
+def _stacked(factors: Columns, rows: Rows) -> Array:
     """Weigh each term's (..., components, N), and join them along the last axis."""
     parts = [(factors[name] * part).reshape(*part.shape[:-2], -1) for name, part in rows.items()]
     return jnp.concatenate(parts, axis=-1)
@@ -246,16 +262,16 @@ def _moved(params: Params, step: Array) -> Params:
     return unravel(flat + step)
 
 
-def damped_inverse(gram: Array, damping: Array) -> Callable[[Array], Array]:
+def damped_inverse(gram: Array, damping: ArrayLike) -> Callable[[Array], Array]:
     """b -> (G + μI)⁻¹b, from the lower triangle of G. It gives NaN if μ is too small to help."""
     shift = damping * gram[jnp.diag_indices(len(gram))].mean() * jnp.eye(len(gram))
     factor = jax.lax.linalg.cholesky(gram + shift, symmetrize_input=False)
-    return lambda b: jax.scipy.linalg.cho_solve((factor, True), b)
+    return partial(jax.scipy.linalg.cho_solve, (factor, True))
 
 
 def lower_gram(a: Array) -> Array:
     """The lower triangle of AAᵀ, by blocks, at little over half the cost of the whole."""
-    blocks = jnp.array_split(a, min(4, 1 + len(a) // 200))
+    blocks = jnp.array_split(a, min(MOST_BLOCKS, 1 + len(a) // BLOCK_ROWS))
     return jnp.block(
         [
             [p @ q.T if j <= i else jnp.zeros((len(p), len(q))) for j, q in enumerate(blocks)]

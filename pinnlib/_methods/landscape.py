@@ -1,19 +1,20 @@
 """Slices through the loss landscape."""
 
-from typing import Any
-
 import equinox as eqx
 import jax
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from .._internal.inputs import real_array
 from .._internal.precision import precision
-from .._train.objective import Batch, Objective, Params
+from .._internal.aliases import AnyArray, Columns, Params, PyTree, Tables
+from .._train.batch import Batch
+from .._train.objective import Objective
 from .._train.solution import Solution
 
 
-def loss_slice(solution: Solution, *distances: Any, seed: int = 0) -> dict[str, np.ndarray]:
+def loss_slice(solution: Solution, *distances: ArrayLike, seed: int = 0) -> dict[str, np.ndarray]:
     """Each term's unweighted loss at θ + α d₁, or at θ + α d₁ + β d₂, in random directions.
 
     Directions are filter-normalised (Li et al., 2018): each row of a weight matrix, the inputs of
@@ -31,8 +32,9 @@ def loss_slice(solution: Solution, *distances: Any, seed: int = 0) -> dict[str, 
     def direction(weight: np.ndarray) -> np.ndarray:
         if weight.ndim < 2:
             return np.zeros_like(weight)
-        random, length = rng.normal(size=weight.shape), lambda a: np.linalg.norm(a, axis=-1)
-        return random * (length(weight) / length(random))[..., None]
+        random = rng.normal(size=weight.shape)
+        ratio = np.linalg.norm(weight, axis=-1) / np.linalg.norm(random, axis=-1)
+        return random * ratio[..., None]
 
     with precision("float64"):
         objective, params = solution.split()
@@ -45,10 +47,12 @@ def loss_slice(solution: Solution, *distances: Any, seed: int = 0) -> dict[str, 
 
 @eqx.filter_jit
 def _losses(
-    objective: Objective, params: Params, batch: Batch, directions: list[Params], grid: Any
+    objective: Objective, params: Params, batch: Batch, directions: list[Params], grid: np.ndarray
 ) -> Array:
     def at(distances: Array) -> Array:
-        move = lambda p, *ds: p + sum(distances[i] * d for i, d in enumerate(ds))
+        def move(start: Array, *ways: Array) -> Array:
+            return start + sum(distances[i] * way for i, way in enumerate(ways))
+
         return objective.loss(jax.tree.map(move, params, *directions), batch)[1]
 
     return jax.lax.map(at, grid)

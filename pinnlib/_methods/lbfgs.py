@@ -1,23 +1,30 @@
 """Optax's L-BFGS, with restarts and a reason for stopping."""
 
-from typing import Any, ClassVar, NamedTuple
+from copy import replace
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
+from jax.typing import ArrayLike
 from jax.flatten_util import ravel_pytree
 
 from .._internal.inputs import whole_number
-from .._train.objective import Batch, Objective, Params
+from .._internal.aliases import AnyArray, Columns, Params, PyTree, Tables
+from .._train.batch import Batch
+from .._train.objective import Objective
 from .._train.optimizers import Optimizer
+
+SEARCH_FAILED = 1  # the positions of the reasons to stop
+NO_GRADIENT = 2
 
 
 class _State(NamedTuple):
-    optax: Any
-    restart: Any
-    status: Any
+    optax: PyTree
+    restart: ArrayLike
+    status: ArrayLike
 
 
 class LBFGS(Optimizer):
@@ -44,21 +51,26 @@ class LBFGS(Optimizer):
         return _State(inner, np.True_, np.int32(0))
 
     def batch_changed(self, state: _State) -> _State:
-        return state._replace(restart=jnp.array(True))
+        return replace(state, restart=jnp.array(True))
 
     def status(self, state: _State) -> Array:
-        return state.status
+        return jnp.asarray(state.status)
 
     def step(
         self, objective: Objective, params: Params, batch: Batch, state: _State
     ) -> tuple[Params, _State, Array]:
-        method, (flat, unravel) = optax.lbfgs(memory_size=self.memory), ravel_pytree(params)
-        loss = lambda flat: objective.loss(unravel(flat), batch)[0]
+        method = optax.lbfgs(memory_size=self.memory)
+        flat, unravel = ravel_pytree(params)
+
+        def loss(flat: Array) -> Array:
+            return objective.loss(unravel(flat), batch)[0]
+
         inner = jax.lax.cond(state.restart, lambda: method.init(flat), lambda: state.optax)
         # The last line search left the value and the gradient at this point, unless we restart.
         value, grad = optax.value_and_grad_from_state(loss)(flat, state=inner)
         update, inner = method.update(grad, inner, flat, value=value, grad=grad, value_fn=loss)
         lower = optax.tree.get(inner, "value") < value
-        status = jnp.where(jnp.any(grad != 0), state.restart & ~lower, 2).astype(jnp.int32)
+        stuck = jnp.where(state.restart & ~lower, SEARCH_FAILED, 0)
+        status = jnp.where(jnp.any(grad != 0), stuck, NO_GRADIENT).astype(jnp.int32)
         moved = unravel(jnp.where(lower, flat + update, flat))
         return moved, _State(inner, ~lower, status), objective.loss(params, batch)[1]

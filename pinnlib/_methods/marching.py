@@ -1,36 +1,56 @@
-"""Two ways to reach a hard problem by easy steps: windows of time, and a path of coefficients."""
+"""Marching: one window of time after another, each from where the one before ended."""
 
-import copy
-import dataclasses
-from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from collections.abc import Callable, Sequence
+from copy import replace
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any
 
 import jax
 import numpy as np
 
+from .._internal.aliases import AnyNetwork, AnyOptimizer, PyTree
+from .._internal.frozen import changed
 from .._internal.inputs import by_term, real_array, real_number, require_known, whole_number
+from .._internal.problem_checks import require_same_layout
 from .._internal.progress import reported
-from .._networks.ansatz import Model, moved
-from .._problem.problem import HANDOVER, ROW, Problem
-from .._problem.region import Points, Region
-from .._train.objective import Batch
-from .._train.solution import History, Solution, Window
-from .._train.train import Deadline, stage_seed, train
-from .windows import Cutter, Piecewise, origin, partial_span, starting_terms
+from .._networks.ansatz import Ansatz, Model
+from .._networks.mlp import MLP, Dense
+from .._networks.network import Frozen
+from .._networks.scaling import Affine, ScaledNetworks
+from .._problem.coordinates import TIME
+from .._problem.problem import Problem
+from .._problem.region import Region
+from .._train.batch import Batch
+from .._train.history import History
+from .._train.solution import Solution, Window
+from .._train.train import train
+from .piecewise import Piecewise
+from .stages import Deadline, stage_seed
+from .windows import (
+    HANDOVER,
+    ROW,
+    SAME_TIME,
+    Cutter,
+    Span,
+    clipped,
+    origin,
+    partial_span,
+    starting_terms,
+)
 
 OVERLAP = 0.05
+USUAL_NORM = 3  # of an output's weights; beyond it, the field has outgrown its scale
 
 
 @reported
 def march(
     problem: Problem,
-    network: Any,
-    optimizer: Any,
+    network: AnyNetwork,
+    optimizer: AnyOptimizer,
     *,
     windows: int | Sequence[float],
-    time: str = "t",
+    time: str = TIME,
     overlap: float = OVERLAP,
     warm_start: bool = True,
     first_steps: int | None = None,
@@ -71,65 +91,99 @@ def march(
     if real_number(overlap, "overlap") < 0:
         raise ValueError(f"overlap must not be negative; it is {overlap}.")
     spans = _spans(problem, time, windows)
-    points = dict(by_term(options.pop("points", None), [*problem.terms, HANDOVER], "points"))
-    weights = dict(by_term(options.pop("weights", None), [*problem.terms, HANDOVER], "weights"))
+    points = dict(by_term(options.get("points"), [*problem.terms, HANDOVER], "points"))
+    weights = dict(by_term(options.get("weights"), [*problem.terms, HANDOVER], "weights"))
     starts = [weights[name] for name in starting_terms(problem, time) if name in weights]
     weights.setdefault(HANDOVER, max(starts, default=1.0))
     longest = (1 + overlap) * max(abs(end - start) for start, end in spans)
     cutter = Cutter(problem, time, longest, points.pop(HANDOVER, None))
     done = _resumed(resume, problem, spans)
-    count = len(spans) if stop_after is None else whole_number(stop_after, "stop_after")
-    for k, (start, end) in list(enumerate(spans))[len(done) : count]:
+    if stop_after is not None:
+        spans = spans[: whole_number(stop_after, "stop_after")]
+
+    def train_window(k: int, window: Problem, warm: Solution | None) -> Solution:
+        own = options | {"points": points, "weights": weights, "seed": stage_seed(seed, k)}
+        own["max_seconds"] = deadline.share(1 / (len(spans) - k))
+        if first_steps and not warm:
+            own["steps"] = first_steps
+        return fit(window, warm if warm and warm_start else network, optimizer, **own)
+
+    for k in range(len(done), len(spans)):
+        start, _ = spans[k]
         earlier = None if start == cutter.origin else done[-1].solution
-        window = cutter.window(start, overshoot(problem, time, start, end, overlap), earlier)
-        first = carried(earlier, window) if earlier and warm_start else network
-        solution = fit(
-            window,
-            first,
-            optimizer,
-            seed=stage_seed(seed, k),
-            points=points,
-            weights=weights,
-            max_seconds=deadline.share(1 / (min(count, len(spans)) - k)),
-            **options | ({"steps": first_steps} if first_steps and not earlier else {}),
-        )
-        if solution.history.cut_short:
-            return joined(problem, time, done or [Window(start, end, solution)], solution.history)
-        done.append(Window(start, end, dataclasses.replace(solution, state=())))
+        latest = advance(cutter, spans[k], earlier, partial(train_window, k), overlap)
+        if latest.solution.history.cut_short:
+            return joined(problem, time, done or [latest], latest.solution.history)
+        done.append(replace(latest, solution=replace(latest.solution, state=())))
     return joined(problem, time, done)
 
 
-def overshoot(problem: Problem, time: str, start: float, end: float, overlap: float) -> float:
-    """Where a window's training ends."""
-    return float(np.clip(end + overlap * (end - start), *problem.domain.bounds[time]))
-
-
-def carried(earlier: Solution, window: Problem) -> Solution:
-    """A start for a window: the same network, with its inputs scaled to the new times."""
+def advance(
+    cutter: Cutter,
+    span: Span,
+    earlier: Solution | None,
+    fit: Callable[[Problem, Solution | None], Solution],
+    overlap: float = OVERLAP,
+) -> Window:
+    """Train one window. ``fit`` gets its problem, and the ``earlier`` network moved onto it."""
+    start, end = span
+    reach = np.clip(end + overlap * (end - start), *cutter.problem.domain.bounds[cutter.time])
+    window = cutter.window(start, float(reach), earlier)
+    if earlier is None:
+        return Window(start, end, fit(window, None))
     ansatz = moved(earlier.model.ansatz, earlier.problem.domain, window.domain)
-    return dataclasses.replace(earlier, model=dataclasses.replace(earlier.model, ansatz=ansatz))
+    warm = replace(earlier, model=replace(earlier.model, ansatz=ansatz))
+    return Window(start, end, fit(window, warm))
+
+
+def moved(ansatz: Ansatz, old: Region, new: Region) -> Ansatz:
+    """The same networks, with inputs that range over ``new`` as they did over ``old``.
+
+    A field that has outgrown its scale gets a larger one, so that the weights stay of order one.
+    """
+    ratio = ((new.upper - new.lower) / (old.upper - old.lower))[:, None]
+
+    def move(node: PyTree) -> PyTree:
+        if not isinstance(node, ScaledNetworks):
+            return node
+        affine = node.affine.value
+        centre = new.lower[:, None] + ratio * (affine.centre - old.lower[:, None])
+        scale = affine.scale.copy()
+        branches = []
+        for branch in node.branches:
+            if isinstance(branch.network, MLP):
+                *hidden, last = branch.network.layers
+                growth = np.maximum(1, np.linalg.norm(last.gain * last.weight, axis=1) / USUAL_NORM)
+                last = Dense(last.weight / growth[:, None], last.bias / growth, last.gain)
+                branch = replace(branch, network=replace(branch.network, layers=(*hidden, last)))
+                scale[list(branch.fields), 0] *= growth
+            branches.append(branch)
+        affine = Affine(centre, affine.stretch / ratio, affine.offset, scale)
+        return ScaledNetworks(tuple(branches), node.harmonics, Frozen(affine))
+
+    return jax.tree.map(move, ansatz, is_leaf=lambda node: isinstance(node, ScaledNetworks))
 
 
 def joined(
     problem: Problem, time: str, windows: Sequence[Window], ending: History | None = None
 ) -> Solution:
     """One solution over the span of the windows, which come in the order they were trained."""
-    ordered = sorted(windows, key=lambda window: window.start + window.end)
+    last = windows[-1].solution
     edges = np.unique([(window.start, window.end) for window in windows])
-    shortfall = windows[-1].solution.shortfall
-    if (edges[0], edges[-1]) != problem.domain.bounds[time]:
-        shortfall = partial_span(problem, time, edges[0], edges[-1])
-        problem = copy.copy(problem)
-        problem.domain = problem.domain.clipped(time, edges[0], edges[-1])
-    axis, last = problem.domain.names.index(time), windows[-1].solution
-    ansatz = Piecewise(axis, [window.solution.model.ansatz for window in ordered], edges[1:-1])
+    span = (edges[0], edges[-1])
+    shortfall = last.shortfall
+    if span != problem.domain.bounds[time]:
+        shortfall = partial_span(problem, time, *span)
+        problem = changed(problem, domain=clipped(problem.domain, time, span))
+    ordered = sorted(windows, key=lambda window: window.start + window.end)
+    pieces = [window.solution.model.ansatz for window in ordered]
+    model = Model.start(Piecewise(problem.domain.names.index(time), pieces, edges[1:-1]), {}, problem)
     history = reduce(History.then, [window.solution.history for window in windows])
     if ending is not None:
-        history = dataclasses.replace(history, outcome=ending.outcome, reason=ending.reason)
+        history = replace(history, outcome=ending.outcome, reason=ending.reason)
     batches = [_joinable(window.solution.batch) for window in windows]
     batch: Batch = jax.tree.map(lambda *parts: np.concatenate(parts), *batches)
     batch = batch.replace(term_weights=last.batch.term_weights)
-    model = Model.start(ansatz, {}, problem)
     return Solution(problem, model, last.dtype, batch, history, tuple(windows), shortfall=shortfall)
 
 
@@ -139,87 +193,33 @@ def _joinable(batch: Batch) -> Batch:
         name: {key: column for key, column in table.items() if key != ROW}
         for name, table in batch.points.items()
     }
-    return dataclasses.replace(batch, points=points, term_weights={})
+    return replace(batch, points=points, term_weights={})
 
 
-def _spans(problem: Problem, time: str, windows: Any) -> list[tuple[float, float]]:
+def _spans(problem: Problem, time: str, windows: int | Sequence[float]) -> list[Span]:
     """Each window's start and end, in the order of training: forward in time, then backward."""
-    (low, high), first = problem.domain.bounds[time], origin(problem, time)
+    low, high = problem.domain.bounds[time]
+    first = origin(problem, time)
     if np.ndim(windows):
         inner = real_array(windows, "windows")
-        if len(outside := inner[(inner < low) | (inner > high)]):
+        outside = inner[(inner < low) | (inner > high)]
+        if len(outside):
             raise ValueError(f"windows holds {outside[0]:g}, outside [{low:g}, {high:g}].")
     else:
         inner = np.linspace(low, high, whole_number(windows, "windows") + 1)
     fixed = np.array([low, first, high])
-    distinct = np.abs(inner[:, None] - fixed).min(axis=1) > 1e-9 * (high - low)
+    distinct = np.abs(inner[:, None] - fixed).min(axis=1) > SAME_TIME * (high - low)
     edges = np.union1d(inner[distinct], fixed)
-    forward, backward = edges[edges >= first].tolist(), edges[edges <= first][::-1].tolist()
+    forward = edges[edges >= first].tolist()
+    backward = edges[edges <= first][::-1].tolist()
     return [*pairwise(forward), *pairwise(backward)]
 
 
-def _resumed(
-    resume: Solution | None, problem: Problem, spans: list[tuple[float, float]]
-) -> list[Window]:
+def _resumed(resume: Solution | None, problem: Problem, spans: list[Span]) -> list[Window]:
     if resume is None:
         return []
-    resume.require_layout(problem)
+    require_same_layout(resume.problem, problem)
     done = [window for window in resume.windows if not window.solution.history.cut_short]
-    if not resume.windows or [(w.start, w.end) for w in done] != spans[: len(done)]:
+    if not resume.windows or [(one.start, one.end) for one in done] != spans[: len(done)]:
         raise ValueError("resume must come from a march whose windows are the first of this one's.")
     return done
-
-
-@reported
-def continuation(
-    problem: Problem,
-    network: Any,
-    optimizer: Any,
-    *,
-    path: Mapping[str, Any],
-    fit: Callable[..., Solution] = train,
-    seed: int = 0,
-    max_seconds: float | None = None,
-    **options: Any,
-) -> Solution:
-    """Train on ever harder values of a constant, each from the solution for the one before.
-
-    This is the curriculum of Krishnapriyan et al. (2021). Each stage also starts on the last
-    points of the one before, so that what a sampler has found is kept. All stages share one
-    compilation, unless a rule adds points. The history covers them all, and its ``snapshots``
-    include the end of each.
-
-    Args:
-        path: The values that constants take in turn, as in ``{"beta": [1, 10, 40]}``. The result
-            solves the problem with the last of them.
-        fit: What trains a stage: :func:`train` or :func:`train_and_settle`.
-        max_seconds: For the whole path. Each stage gets an equal share of what is left.
-        options: Passed to ``fit`` for each stage, so ``steps`` counts one stage's.
-    """
-    deadline = Deadline(max_seconds)
-    if not isinstance(path, Mapping) or not all(np.ndim(values) for values in path.values()):
-        raise TypeError(f"path must map constants to lists, as in {{'nu': [1, 0.1]}}: {path!r}.")
-    if len(lengths := {len(values) for values in path.values()}) != 1 or 0 in lengths:
-        raise ValueError(
-            "path must give each of its constants the same number of values, not none."
-        )
-    stages = [dict(zip(path, values, strict=True)) for values in zip(*path.values(), strict=True)]
-    whole = None
-    for k, stage in enumerate([problem.with_constants(constants) for constants in stages]):
-        options |= {
-            "seed": stage_seed(seed, k),
-            "max_seconds": deadline.share(1 / (len(stages) - k)),
-        }
-        latest = fit(stage, whole or network, optimizer, **options).with_end_kept()
-        history = whole.history.then(latest.history) if whole else latest.history
-        whole = dataclasses.replace(latest, history=history)
-        if history.cut_short:
-            if k < len(stages) - 1:
-                reached = ", ".join(f"{name} = {value}" for name, value in stages[k].items())
-                shortfall = f"It stopped at {reached}, before the end of its path."
-                whole = dataclasses.replace(whole, shortfall=shortfall)
-            break
-        regions = [name for name, term in problem.terms.items() if isinstance(term.place, Region)]
-        options["points"] = {n: Points(**whole.points[n]) for n in regions if n not in stage.used}
-    assert whole is not None
-    return whole

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -10,12 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from .._internal.inputs import require_known
+from .._internal.inputs import chosen_terms, require_known
 from .._internal.precision import precision
-from .._train.objective import Objective, Params, Table, count_parameters, require_room
+from .._internal.aliases import AnyArray, Columns, Params, PyTree, Tables
+from .._train.batch import Batch
+from .._train.objective import Objective
+from .._internal.chunks import CHUNK_ENTRIES, count_parameters, count_points, in_chunks, require_room
 from .._train.solution import Solution
 
-Terms = str | Sequence[str] | None
+type Terms = str | Sequence[str] | None
 """One term, several, or all."""
 
 
@@ -39,7 +42,8 @@ class Kernel:
 
     def block(self, first: Terms = None, second: Terms = None) -> np.ndarray:
         """``block("pde")`` is K_rr, and ``block(["left", "right"], "pde")`` is K_ur."""
-        rows, columns = self._select(first), self._select(first if second is None else second)
+        rows = self._select(first)
+        columns = self._select(first if second is None else second)
         return self.matrix[np.ix_(rows, columns)]
 
     def spectrum(self, terms: Terms = None) -> np.ndarray:
@@ -64,7 +68,7 @@ class Kernel:
         return float(1 / self.modes()[0][0])
 
     def _select(self, terms: Terms) -> np.ndarray:
-        names = list(self.rows) if terms is None else [terms] if isinstance(terms, str) else terms
+        names = tuple(self.rows) if terms is None else chosen_terms(terms) or ()
         require_known(names, self.rows, "term")
         return np.concatenate([np.arange(len(self.matrix))[self.rows[name]] for name in names])
 
@@ -85,7 +89,7 @@ def tangent_kernel(solution: Solution) -> Kernel:
 def kernel_traces(solution: Solution) -> dict[str, float]:
     """The trace of each term's diagonal block. Neither K nor the whole of J is ever formed."""
     with precision("float64"):
-        found = eqx.filter_jit(Objective.kernel_diagonals)(*solution.split(), solution.points)
+        found = eqx.filter_jit(kernel_diagonals)(*solution.split(), solution.points)
         return {name: float(found[name].sum()) for name in solution.problem.terms}
 
 
@@ -98,34 +102,67 @@ def drift(solution: Solution) -> Drift:
     if not snapshots:
         raise ValueError("This run kept no snapshots: pass train(..., snapshots=[0, 1000, ...]).")
     first = next(iter(snapshots.values()))
-    flat = lambda s: np.concatenate([array.ravel() for array in s.parameters], dtype=float)
-    change = lambda now, start: np.linalg.norm(now - start, 2) / np.linalg.norm(start, 2)
-    kernel, theta = tangent_kernel(first).matrix, flat(first)
+    kernel = tangent_kernel(first).matrix
+    theta = _flat(first)
     kernels = (kernel if s is first else _kernel(s, first).matrix for s in snapshots.values())
     return Drift(
         np.array(list(snapshots)),
-        np.array([change(now, kernel) for now in kernels]),
-        np.array([change(flat(s), theta) for s in snapshots.values()]),
+        np.array([_change(now, kernel) for now in kernels]),
+        np.array([_change(_flat(s), theta) for s in snapshots.values()]),
     )
 
 
+def kernel_diagonals(objective: Objective, params: Params, points: Tables) -> dict[str, Array]:
+    """‖∇θ r‖² at each point of each term, shape (N,)."""
+    terms = [name for name in objective.places if name in points]
+    return {name: row_norms(objective, params, name, points[name]).sum(0) for name in terms}
+
+
+def row_norms(objective: Objective, params: Params, term: str, points: Columns) -> Array:
+    """‖∇θ r‖² for each component and point of one term, a few points at a time."""
+
+    def squares(part: Columns) -> Array:
+        _, gradients = objective.jacobians(params, {term: part})
+        return jnp.sum(gradients[term] ** 2, axis=0)
+
+    return in_chunks(squares, points, max(1, CHUNK_ENTRIES // count_parameters(params)))
+
+
+def count_rows(objective: Objective, points: Tables) -> int:
+    """The length of the stacked residual vector."""
+    components = {name: objective.expressions[name].formula.components for name in points}
+    return sum(components[name] * count_points(table) for name, table in points.items())
+
+
+def _flat(solution: Solution) -> np.ndarray:
+    return np.concatenate([array.ravel() for array in solution.parameters], dtype=float)
+
+
+def _change(now: np.ndarray, start: np.ndarray) -> float:
+    return float(np.linalg.norm(now - start, 2) / np.linalg.norm(start, 2))
+
+
 def _kernel(solution: Solution, points_of: Solution) -> Kernel:
-    (objective, params), batch = solution.split(), points_of.batch
+    objective, params = solution.split()
+    batch = points_of.batch
     with precision("float64"):
-        count, way_out = objective.count_rows(batch.points), "Use fewer points, or kernel_traces."
+        count = count_rows(objective, batch.points)
+        way_out = "Use fewer points, or kernel_traces."
         require_room(count, count, "The kernel", way_out)
         require_room(count, count_parameters(params), "The Jacobian", way_out)
         matrix, residuals = jax.device_get(_gram(objective, params, batch.points))
-    rows, start = {}, 0
+    rows = {}
+    start = 0
     for name in objective.places:
-        rows[name] = slice(start, start := start + residuals[name].size)
+        rows[name] = slice(start, start + residuals[name].size)
+        start = rows[name].stop
     weights = [np.tile(batch.weights(name), len(residuals[name])) for name in rows]
     stacked = np.concatenate([residuals[name].ravel() for name in rows])
     return Kernel(matrix, stacked, np.concatenate(weights), rows)
 
 
 @eqx.filter_jit
-def _gram(objective: Objective, params: Params, points: Table) -> tuple[Array, Mapping[str, Any]]:
+def _gram(objective: Objective, params: Params, points: Tables) -> tuple[Array, Mapping[str, Array]]:
     residuals, gradients = objective.jacobians(params, points)
     jacobian = jnp.concatenate([g.reshape(len(g), -1) for g in gradients.values()], axis=1).T
     return jacobian @ jacobian.T, residuals

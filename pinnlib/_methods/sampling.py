@@ -1,18 +1,28 @@
 """Rules that redraw or refine the collocation points."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from functools import partial
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from .._internal.inputs import chosen_terms, real_number, require_known, whole_number
-from .._problem.region import Columns, Region
-from .._shapes import solids as geometry
-from .._train.objective import CACHED_POINTS, Batch, Objective, Params, in_chunks
+from .._problem.region import Region
+from .._internal.lattice import lattice
+from .._internal.aliases import AnyArray, Columns, Params, PyTree, Tables
+from .._train.batch import Batch
+from .._train.objective import Objective
+from .._internal.chunks import CACHED_POINTS, in_chunks
 from .._train.rules import POINTS, Rule
+
+
+def density[Sizes: AnyArray](sizes: Sizes, mean: ArrayLike, floor: ArrayLike) -> Sizes:
+    """RAD's density: the residuals' sizes over their mean, and a floor that keeps some everywhere."""
+    return sizes / mean + floor  # type: ignore[return-value]
 
 
 class _Sampler(Rule):
@@ -22,20 +32,21 @@ class _Sampler(Rule):
     stage: ClassVar[int] = POINTS
 
     def __init__(self, period: int, terms: Sequence[str] | None, lattice: bool) -> None:
-        self.period, self.lattice = whole_number(period, "period"), bool(lattice)
+        self.period = whole_number(period, "period")
+        self.lattice = bool(lattice)
         self.terms = chosen_terms(terms)
 
     def uniform(self, key: Array, dimension: int, count: int) -> Array:
         """Uniform points of the unit cube: independent, or a randomly shifted Kronecker lattice."""
         if not self.lattice:
             return jax.random.uniform(key, (dimension, count))
-        return (jax.random.uniform(key, (dimension, 1)) + geometry.lattice(dimension, count)) % 1
+        return (jax.random.uniform(key, (dimension, 1)) + lattice(dimension, count)) % 1
 
     def regions(self, objective: Objective, *, edges: bool) -> dict[str, Region]:
         """The chosen terms' places; by default the interior ones, and those on ``edges``."""
         regions = {n: p for n, p in objective.places.items() if isinstance(p, Region) and p.free}
         if self.terms is None:
-            return {n: p for n, p in regions.items() if edges or p.free == p.names}
+            return {n: p for n, p in regions.items() if edges or p.fills_domain}
         require_known(self.terms, regions, "term with points to redraw called")
         return {name: regions[name] for name in self.terms}
 
@@ -53,8 +64,8 @@ class Resample(_Sampler):
         super().__init__(period, terms, lattice)
 
     def update(
-        self, objective: Objective, params: Params, batch: Batch, state: Any, key: Array
-    ) -> tuple[Batch, Any]:
+        self, objective: Objective, params: Params, batch: Batch, state: None, key: Array
+    ) -> tuple[Batch, None]:
         regions = self.regions(objective, edges=True)
         sizes = [len(batch.point_weights[name]) for name in regions]
         unit = self.uniform(key, len(objective.domain.names), sum(sizes))
@@ -73,8 +84,8 @@ class RAD(_Sampler):
     :class:`Resample`.
     """
 
-    k: Array
-    c: Array
+    k: np.ndarray
+    c: np.ndarray
     pool: int
 
     def __init__(
@@ -97,11 +108,11 @@ class RAD(_Sampler):
         """The unnormalised p for residuals of shape (components, N); uniform if all are zero."""
         size = jnp.nan_to_num(jnp.linalg.norm(residuals, axis=0))
         power = jnp.where(size.max() > 0, size / size.max(), 1) ** self.k  # cannot overflow
-        return power / power.mean() + self.c
+        return density(power, power.mean(), self.c)
 
     def update(
-        self, objective: Objective, params: Params, batch: Batch, state: Any, key: Array
-    ) -> tuple[Batch, Any]:
+        self, objective: Objective, params: Params, batch: Batch, state: None, key: Array
+    ) -> tuple[Batch, None]:
         counts = {name: len(batch.masks[name]) for name in self.regions(objective, edges=False)}
         points = {
             name: self.draw(objective, params, name, jax.random.fold_in(key, i), count, count)
@@ -116,7 +127,10 @@ class RAD(_Sampler):
         region = self.regions(objective, edges=False)[term]
         unit = self.uniform(key, len(region.names) + 1, self.pool * size)
         pool = region.from_unit(unit[1:])
-        residuals = lambda part: objective.residuals(params, {term: part})[term]
+
+        def residuals(part: Columns) -> Array:
+            return objective.residuals(params, {term: part})[term]
+
         scores = self.scores(in_chunks(residuals, pool, CACHED_POINTS), unit[0])
         chosen = jax.lax.top_k(scores.astype(jnp.float32), count)[1]
         return {coordinate: column[chosen] for coordinate, column in pool.items()}
@@ -149,31 +163,32 @@ class RARD(RAD):
         rounds: int = 10,
     ) -> None:
         super().__init__(k, c, period, pool, terms)
-        self.add, self.rounds = whole_number(add, "add"), whole_number(rounds, "rounds")
+        self.add = whole_number(add, "add")
+        self.rounds = whole_number(rounds, "rounds")
 
-    def init(self, objective: Objective, params: Params, batch: Batch) -> tuple[Batch, Any]:
-        names, room = self.regions(objective, edges=False), (0, self.add * self.rounds)
+    def init(self, objective: Objective, params: Params, batch: Batch) -> tuple[Batch, None]:
+        names = self.regions(objective, edges=False)
+        room = (0, self.add * self.rounds)
         # The room is filled with real points, since a masked NaN would still spoil a gradient.
-        grow = lambda parts: {
-            n: jax.tree.map(lambda a: np.pad(a, room, "wrap"), parts[n]) for n in names
-        }
+        grow = partial(np.pad, pad_width=room, mode="wrap")
+        points = {name: jax.tree.map(grow, batch.points[name]) for name in names}
+        weights = {name: grow(batch.point_weights[name]) for name in names}
         masks = {name: np.pad(batch.masks[name], room) for name in names}
-        grown = batch.replace(
-            points=grow(batch.points), point_weights=grow(batch.point_weights), masks=masks
-        )
-        return grown, None
+        return batch.replace(points=points, point_weights=weights, masks=masks), None
 
     def update(
-        self, objective: Objective, params: Params, batch: Batch, state: Any, key: Array
-    ) -> tuple[Batch, Any]:
-        points, masks = {}, {}
+        self, objective: Objective, params: Params, batch: Batch, state: None, key: Array
+    ) -> tuple[Batch, None]:
+        points = {}
+        masks = {}
         for i, name in enumerate(self.regions(objective, edges=False)):
-            mask, old = batch.masks[name], batch.points[name]
+            mask = jnp.asarray(batch.masks[name])
+            old = batch.points[name]
             new = self.draw(
                 objective, params, name, jax.random.fold_in(key, i), self.add, len(mask)
             )
             slots = mask.sum() + jnp.arange(self.add)  # past the end when full, and then dropped
-            points[name] = {c: old[c].at[slots].set(new[c], mode="drop") for c in old}
+            points[name] = {c: jnp.asarray(old[c]).at[slots].set(new[c], mode="drop") for c in old}
             masks[name] = mask.at[slots].set(mask.any(), mode="drop")
         return batch.replace(points=points, masks=masks), state
 

@@ -1,31 +1,33 @@
 """Gauss-Newton on ever fresh points, and the averaging that lets it come to rest."""
 
-import dataclasses
-from collections.abc import Callable
+from copy import replace
+from functools import partial
 from typing import Any
 
-import numpy as np
-
+from .._internal.aliases import AnyNetwork
 from .._internal.progress import reported
 from .._problem.problem import Problem
+from .._train.run import Stop
 from .._train.solution import Solution
-from .._train.train import Deadline, stage_seed, train
+from .._train.train import train
 from .gauss_newton import GaussNewton
+from .stages import Deadline, stage_seed
 
-SETTLE_SHARE = 0.2
+SETTLE_SHARE = 0.2  # of the steps; enough for the average to forget its start
 SETTLE_MEMORY = 0.95  # remembers about twenty steps' points
+SETTLE_DAMPING = 1e-10  # next to none, since it starts at the minimum
 
 
 @reported
 def train_and_settle(
     problem: Problem,
-    network: Any,
+    network: AnyNetwork,
     optimizer: GaussNewton,
     *,
     steps: int,
     seed: int = 0,
     max_seconds: float | None = None,
-    stop: Callable[[np.ndarray], str | None] | None = None,
+    stop: Stop | None = None,
     **options: Any,
 ) -> Solution:
     """:func:`train`, with the last fifth of the run remembering earlier points.
@@ -37,15 +39,12 @@ def train_and_settle(
     if not isinstance(optimizer, GaussNewton):
         raise TypeError(f"Only GaussNewton can settle, not {optimizer!r}.")
     deadline = Deadline(max_seconds)
-    kind: dict[str, Any] = {
-        "scale_rows": optimizer.scale_rows,
-        "corrections": optimizer.corrections,
-    }
+    alike = partial(GaussNewton, scale_rows=optimizer.scale_rows, corrections=optimizer.corrections)
     memory = float(optimizer.memory or 0)  # never None, so that both parts share their code
     search = train(
         problem,
         network,
-        GaussNewton(**kind, damping=optimizer.damping, memory=memory),
+        alike(damping=float(optimizer.damping), memory=memory),
         steps=round((1 - SETTLE_SHARE) * steps),
         seed=seed,
         max_seconds=deadline.share(1 - SETTLE_SHARE),
@@ -58,7 +57,7 @@ def train_and_settle(
     settled = train(
         problem,
         search,
-        GaussNewton(**kind, damping=1e-10, memory=max(memory, SETTLE_MEMORY)),
+        alike(damping=SETTLE_DAMPING, memory=max(memory, SETTLE_MEMORY)),
         steps=round(search.history.steps * SETTLE_SHARE / (1 - SETTLE_SHARE)),
         seed=stage_seed(seed, 1),
         max_seconds=deadline.share(1),
@@ -66,6 +65,5 @@ def train_and_settle(
     )
     history = search.history.then(settled.history)
     if not history.cut_short:  # what ended the search is what ended the run
-        why = search.history
-        history = dataclasses.replace(history, outcome=why.outcome, reason=why.reason)
-    return dataclasses.replace(settled, history=history)
+        history = replace(history, outcome=search.history.outcome, reason=search.history.reason)
+    return replace(settled, history=history)

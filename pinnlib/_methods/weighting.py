@@ -1,7 +1,7 @@
 """Rules that weight the terms of the loss, or its points."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import equinox as eqx
 import jax
@@ -11,36 +11,43 @@ import optax
 from jax import Array
 
 from .._internal.inputs import chosen_terms, real_number, require_known, whole_number
-from .._train.objective import Batch, Objective, Params
+from .._internal.aliases import AnyArray, Columns, Params, PyTree, Tables
+from .._train.batch import Batch
+from .._train.objective import Objective
+from .ntk import kernel_diagonals
 from .._train.rules import POINT_WEIGHTS, Rule
+
+UNMOVED = 1.5  # a share of the total under this power of the rounding unit is rounding error
 
 
 class _Balance(Rule):
     """Give term i the weight Σⱼ sⱼ / sᵢ, for some measure s of its size."""
 
     period: int
-    smoothing: Any
+    smoothing: np.ndarray
 
     def __init__(self, period: int, smoothing: float) -> None:
-        self.period, self.smoothing = whole_number(period, "period"), _share(smoothing, "smoothing")
+        self.period = whole_number(period, "period")
+        self.smoothing = _share(smoothing, "smoothing")
 
     def sizes(self, objective: Objective, params: Params, batch: Batch) -> dict[str, Array]:
         raise NotImplementedError
 
-    def init(self, objective: Objective, params: Params, batch: Batch) -> tuple[Batch, Any]:
+    def init(self, objective: Objective, params: Params, batch: Batch) -> tuple[Batch, PyTree]:
         return eqx.filter_jit(_Balance._balanced)(self, objective, params, batch, 0.0), None
 
     def update(
-        self, objective: Objective, params: Params, batch: Batch, state: Any, key: Array
-    ) -> tuple[Batch, Any]:
+        self, objective: Objective, params: Params, batch: Batch, state: None, key: Array
+    ) -> tuple[Batch, None]:
         return self._balanced(objective, params, batch, self.smoothing), state
 
-    def _balanced(self, objective: Objective, params: Params, batch: Batch, keep: Any) -> Batch:
-        sizes, weights = self.sizes(objective, params, batch), {}
+    def _balanced(self, objective: Objective, params: Params, batch: Batch, keep: AnyArray | float) -> Batch:
+        sizes = self.sizes(objective, params, batch)
+        weights: Columns = {}
         total = sum(sizes.values())
         for name, old in batch.term_weights.items():
             # A term that the parameters cannot move, as under a hard constraint, keeps its weight.
-            movable = sizes[name] > jnp.finfo(old.dtype).eps ** 1.5 * total
+            movable = sizes[name] > jnp.finfo(old.dtype).eps ** UNMOVED * total
             weights[name] = jnp.where(movable, keep * old + (1 - keep) * total / sizes[name], old)
         return batch.replace(term_weights=weights)
 
@@ -57,7 +64,7 @@ class NTKWeights(_Balance):
         super().__init__(period, smoothing)
 
     def sizes(self, objective: Objective, params: Params, batch: Batch) -> dict[str, Array]:
-        diagonals = objective.kernel_diagonals(params, batch.points)
+        diagonals = kernel_diagonals(objective, params, batch.points)
         return {name: _mean(batch, name, diagonal) for name, diagonal in diagonals.items()}
 
 
@@ -92,24 +99,25 @@ class ResidualAttention(Rule):
     """
 
     period: int
-    memory: Any
+    memory: np.ndarray
     terms: tuple[str, ...] | None
     stage: ClassVar[int] = POINT_WEIGHTS
 
     def __init__(
         self, period: int = 10, memory: float = 0.99, terms: Sequence[str] | None = None
     ) -> None:
-        self.period, self.memory = whole_number(period, "period"), _share(memory, "memory")
+        self.period = whole_number(period, "period")
+        self.memory = _share(memory, "memory")
         self.terms = chosen_terms(terms)
 
-    def init(self, objective: Objective, params: Params, batch: Batch) -> tuple[Batch, Any]:
+    def init(self, objective: Objective, params: Params, batch: Batch) -> tuple[Batch, PyTree]:
         require_known(self.terms or (), objective.places, "term")
         zeros = jax.tree.map(np.zeros_like, batch.point_weights)
         return eqx.filter_jit(type(self).update)(self, objective, params, batch, zeros, None)
 
     def update(
-        self, objective: Objective, params: Params, batch: Batch, state: Any, key: Any
-    ) -> tuple[Batch, Any]:
+        self, objective: Objective, params: Params, batch: Batch, state: Columns, key: Array | None
+    ) -> tuple[Batch, PyTree]:
         names = self.terms or objective.equations or list(objective.places)
         attention = {}
         for name, r in objective.residuals(params, {n: batch.points[n] for n in names}).items():

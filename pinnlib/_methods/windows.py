@@ -1,24 +1,27 @@
 """A problem cut into windows of time, each of which starts where its neighbour ends."""
 
-import copy
-import dataclasses
-from collections.abc import Sequence
-from itertools import groupby
-from typing import Any
-
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
+from .._internal.aliases import Columns
 from .._internal.formulas import taking
+from .._internal.frozen import changed
 from .._internal.inputs import require_known
-from .._networks.ansatz import Ansatz
-from .._networks.jets import Jet
-from .._networks.mlp import Frozen
-from .._problem.problem import HANDOVER, ROW, Problem, Term
-from .._problem.region import Columns, Place, Points, Region
-from .designs import Choice, Sobol, draw_place
+from .._problem.place import Points
+from .._problem.problem import Problem, with_term
+from .._problem.readings import readings
+from .._problem.region import Region
+from .._problem.term import Term
+from .._train.batch import Choice, PointCounts, draw
+from .._train.solution import Solution
+from .designs import Sobol
+
+HANDOVER = "handover"  # the term by which a window goes on from the one before
+ROW = " row"  # a column of a window's readings: their row numbers in the user's table
+HANDOVER_POINTS = PointCounts(inside={}, on_edges={0: 1, 1: 192, 2: 400})
+SAME_TIME = 1e-9  # of a span: times that differ by less differ by rounding
+
+type Span = tuple[float, float]
 
 
 class Cutter:
@@ -36,78 +39,97 @@ class Cutter:
     def __init__(
         self, problem: Problem, time: str, longest: float, points: Choice | None = None
     ) -> None:
-        _require_marchable(problem, time)
-        self.problem, self.time, self.origin = problem, time, origin(problem, time)
-        self.names, self.readings = _state_names(problem, time), problem.readings
+        require_known([time], problem.domain.names, "coordinate")
+        if reason := obstacle(problem, time):
+            raise ValueError(f"This problem cannot be marched: {reason}.")
+        self.problem = problem
+        self.time = time
+        self.origin = origin(problem, time)
         space = problem.domain.at(**{time: self.origin})
-        choice = points or Sobol({0: 1, 1: 192}.get(len(space.free), 400))
-        self.space = draw_place(space, choice, np.random.default_rng(0), f"points[{HANDOVER!r}]")
-        self.read = taking(self.names, lambda *state: state)
-        n = len(self.names)
-        targets = [f"{name}_handed_over" for name in self.names]
-        differences = lambda *v: tuple(a - b for a, b in zip(v[:n], v[n:], strict=True))
-        place = Points(**self.space, **dict.fromkeys(targets, 0))
-        self.targets = targets
-        self.whole = problem.with_term(
-            HANDOVER, Term(place, taking([*self.names, *targets], differences))
-        )
+        choice = points or Sobol(HANDOVER_POINTS.of(space))
+        self.space = draw(space, choice, np.random.default_rng(0), f"points[{HANDOVER!r}]")
+        names = _state_names(problem, time)
+        self.read_state = taking(names, lambda *state: state)
+        self.targets = [f"{name}_handed_over" for name in names]
+        place = Points(**self.space, **dict.fromkeys(self.targets, 0))
+        handover = Term(place, taking([*names, *self.targets], _differences))
+        whole = with_term(problem, HANDOVER, changed(handover, is_reading=False))
+        # Readings at a window's edge must not pass for boundary values.
+        marked = {name: changed(whole.terms[name], is_reading=True) for name in readings(problem)}
+        self.whole = changed(whole, terms=whole.terms | marked)
         self.room = {
-            name: _most_within(term.place.columns[time], longest)
-            for name, term in problem.terms.items()
-            if isinstance(term.place, Points)
+            name: _most_within(np.asarray(table.columns[time]), longest)
+            for name, table in problem.tables.items()
         }
 
-    def window(self, start: float, end: float, earlier: Any = None) -> Problem:
+    def window(self, start: float, end: float, earlier: Solution | None = None) -> Problem:
         """The problem from ``start`` to ``end``, going on from the solution ``earlier``, if any."""
-        span, window = (min(start, end), max(start, end)), copy.copy(self.whole)
-        window.domain = self.problem.domain.clipped(self.time, *span)
-        places, window.used = {}, {}
-        for name, term in self.problem.terms.items():
-            places[name], used = self._cut(name, term.place, span)
-            window.used |= {} if used is None else {name: used}
+        span = (min(start, end), max(start, end))
+        terms = dict(self.whole.terms)
+        for name, region in self.problem.regions.items():
+            terms[name] = self._cut_region(terms[name], region, span)
+        for name, table in self.problem.tables.items():
+            terms[name] = self._cut_table(terms[name], table, span, self.room[name])
+        terms[HANDOVER] = self._handover(start, earlier)
+        return changed(self.whole, domain=clipped(self.problem.domain, self.time, span), terms=terms)
+
+    def _cut_region(self, term: Term, region: Region, span: Span) -> Term:
+        low, high = region.bounds[self.time]
+        overlap = min(high, span[1]) - max(low, span[0])
+        present = overlap > 0 or (overlap == 0 and low == high)
+        return changed(term, place=clipped(region, self.time, span), used=None if present else 0)
+
+    def _cut_table(self, term: Term, table: Points, span: Span, room: int) -> Term:
+        times = table.columns[self.time]
+        inside = np.flatnonzero((span[0] <= times) & (times <= span[1]))
+        rows = np.resize(inside, room) if len(inside) else np.zeros(room, int)
+        columns = {name: values[rows] for name, values in table.columns.items()}
+        columns[self.time] = np.clip(times[rows], *span)
+        if term.is_reading:
+            columns[ROW] = rows
+        return changed(term, place=Points(**columns), used=len(inside))
+
+    def _handover(self, start: float, earlier: Solution | None) -> Term:
         space = self._handover_points(earlier)
         space[self.time] = np.full_like(space[self.time], start)
         if earlier is None:
-            window.used[HANDOVER], state = 0, [0.0] * len(self.names)
+            state = [0.0] * len(self.targets)
         else:
-            state = earlier.evaluate(self.read, **space)
-        places[HANDOVER] = Points(**space, **dict(zip(self.targets, state, strict=True)))
-        window.terms = {name: term.moved(places[name]) for name, term in self.whole.terms.items()}
-        return window
+            state = earlier.evaluate(self.read_state, **space)  # type: ignore[arg-type]
+        place = Points(**space, **dict(zip(self.targets, state, strict=True)))
+        return changed(self.whole.terms[HANDOVER], place=place, used=None if earlier else 0)
 
-    def _handover_points(self, earlier: Any) -> Columns:
+    def _handover_points(self, earlier: Solution | None) -> Columns:
         """Even points, and as many from the window before, where a sampler may have seen detail."""
-        count, found = len(self.space[self.time]), [self.space]
         if len(self.space) == 1:
             return dict(self.space)
+        tables = [self.space]
         if earlier is not None:
-            found += [earlier.points[name] for name in self.problem.terms if name not in self.room]
-        pool = {name: np.concatenate([table[name] for table in found]) for name in self.space}
-        rows = np.random.default_rng(0).choice(len(pool[self.time]), count)
+            tables += [earlier.points[name] for name in self.problem.regions]
+        pool = {name: np.concatenate([table[name] for table in tables]) for name in self.space}
+        rows = np.random.default_rng(0).choice(len(pool[self.time]), len(self.space[self.time]))
         return {name: np.append(even, pool[name][rows]) for name, even in self.space.items()}
 
-    def _cut(self, name: str, place: Place, span: tuple[float, float]) -> tuple[Place, int | None]:
-        """The place within the span, and how many of its points count, if not all."""
-        if isinstance(place, Region):
-            low, high = place.bounds[self.time]
-            overlap = min(high, span[1]) - max(low, span[0])
-            present = overlap > 0 or (overlap == 0 and low == high)
-            return place.clipped(self.time, *span), None if present else 0
-        assert isinstance(place, Points)
-        times = place.columns[self.time]
-        inside = np.flatnonzero((span[0] <= times) & (times <= span[1]))
-        rows = np.resize(inside, self.room[name]) if len(inside) else np.zeros(self.room[name], int)
-        columns: Columns = {column: values[rows] for column, values in place.columns.items()}
-        if name in self.readings:
-            columns[ROW] = rows
-        return Points(**columns | {self.time: np.clip(times[rows], *span)}), len(inside)
+
+def _differences(*values: Array) -> tuple[Array, ...]:
+    """Each of the first half, less its target in the second."""
+    half = len(values) // 2
+    return tuple(value - target for value, target in zip(values[:half], values[half:], strict=True))
+
+
+def clipped(region: Region, time: str, span: Span) -> Region:
+    """The same kind of place, with one coordinate pushed into a range."""
+    chosen = np.array(region.names) == time
+    lower = np.where(chosen, np.clip(region.lower, *span), region.lower)
+    upper = np.where(chosen, np.clip(region.upper, *span), region.upper)
+    return changed(region, lower=lower, upper=upper)
 
 
 def origin(problem: Problem, time: str) -> float:
     """The time of the initial conditions, which may lie inside the range."""
-    moments = list(_moments(problem, time).values())
-    regions = [t for t, measured in moments if not measured]
-    return min(regions or [t for t, _ in moments] or problem.domain.bounds[time])
+    moments = _moments(problem, time)
+    stated = [moment for name, moment in moments.items() if name in problem.regions]
+    return min(stated or moments.values() or problem.domain.bounds[time])
 
 
 def partial_span(problem: Problem, time: str, start: float, end: float) -> str:
@@ -119,51 +141,41 @@ def partial_span(problem: Problem, time: str, start: float, end: float) -> str:
 def starting_terms(problem: Problem, time: str) -> list[str]:
     """The terms that are the initial conditions."""
     start = origin(problem, time)
-    return [name for name, (t, _) in _moments(problem, time).items() if t == start]
+    return [name for name, moment in _moments(problem, time).items() if moment == start]
 
 
-def _moments(problem: Problem, time: str) -> dict[str, tuple[float, bool]]:
-    """For each term that applies at one time only: that time, and whether it has given points."""
-    found = {}
-    for name, term in problem.terms.items():
-        if isinstance(term.place, Points) and np.ptp(term.place.columns[time]) == 0:
-            found[name] = (float(term.place.columns[time][0]), True)
-        elif isinstance(term.place, Region) and time in term.place.fixed:
-            found[name] = (term.place.bounds[time][0], False)
-    return found
+def _moments(problem: Problem, time: str) -> dict[str, float]:
+    """The time of each term that applies at one time only."""
+    moments = {name: term.place.moment(time) for name, term in problem.terms.items()}
+    return {name: moment for name, moment in moments.items() if moment is not None}
 
 
 def obstacle(problem: Problem, time: str) -> str | None:
     """Why the problem cannot be solved one window after another, if it cannot."""
-    places = {n: t.place for n, t in problem.terms.items() if isinstance(t.place, Region)}
-    if time in problem.domain.periodic or any(p.paired == time for p in places.values()):
+    regions = problem.regions
+    if time in problem.domain.periodic or any(one.paired == time for one in regions.values()):
         return f"{time!r} is periodic, so it has no start"
     if problem.unknowns:
         return "each window would fit its own unknowns; fit them first, and pass them as constants"
     if HANDOVER in problem.terms:
         return f"the name {HANDOVER!r} is needed for a new term; rename yours"
     start = origin(problem, time)
-    for name, (t, measured) in _moments(problem, time).items():
-        if t != start and not measured:
+    for name, moment in _moments(problem, time).items():
+        if moment != start and name in regions:
             return (
-                f"term {name!r} is a condition at {time} = {t:g}, which the windows from "
+                f"term {name!r} is a condition at {time} = {moment:g}, which the windows from "
                 f"{time} = {start:g} on cannot see"
             )
     return None if _state_names(problem, time) else f"no equation has a derivative in {time!r}"
 
 
-def _require_marchable(problem: Problem, time: str) -> None:
-    require_known([time], problem.domain.names, "coordinate")
-    if reason := obstacle(problem, time):
-        raise ValueError(f"This problem cannot be marched: {reason}.")
-
-
 def time_orders(problem: Problem, time: str) -> np.ndarray:
     """For each field, the order of the highest time derivative that any term takes."""
-    axis, orders = problem.domain.names.index(time), np.zeros(len(problem.fields), int)
+    axis = problem.domain.names.index(time)
+    orders = np.zeros(len(problem.fields), int)
     for expression in problem.expressions.values():
-        for d in expression.derivatives:
-            orders[d.field] = max(orders[d.field], d.index.count(axis))
+        for one in expression.derivatives:
+            orders[one.field] = max(orders[one.field], one.index.count(axis))
     return orders
 
 
@@ -178,50 +190,5 @@ def _state_names(problem: Problem, time: str) -> list[str]:
 
 def _most_within(times: np.ndarray, length: float) -> int:
     times = np.sort(times)
-    reach = times + length + 1e-9 * (length + np.abs(times))
+    reach = times + length + SAME_TIME * (length + np.abs(times))
     return int((np.searchsorted(times, reach, "right") - np.arange(len(times))).max())
-
-
-class Piecewise(Ansatz):
-    """One frozen ansatz for each window of time.
-
-    Neighbours with the same structure are stacked, so the compiled code does not grow with their
-    number. The cost grows with the number of windows that the points span: sort them by time.
-    """
-
-    axis: int
-    runs: Frozen
-    edges: Frozen
-
-    def __init__(self, axis: int, ansatzes: Sequence[Ansatz], inner_edges: np.ndarray) -> None:
-        shapes = lambda a: (jax.tree.structure(a), [np.shape(x) for x in jax.tree.leaves(a)])
-        stack = lambda *leaves: np.stack(leaves) if eqx.is_array(leaves[0]) else leaves[0]
-        runs = [jax.tree.map(stack, *run) for _, run in groupby(ansatzes, shapes)]
-        self.axis, self.runs, self.edges = axis, Frozen(tuple(runs)), Frozen(inner_edges)
-
-    def push(self, jet: Jet) -> Jet:
-        window = jnp.searchsorted(self.edges.value, jet.value[self.axis], side="right")
-        total = None
-        for run in self.runs.value:
-            part, count = _push_run(run, jet, window)
-            total, window = part if total is None else total + part, window - count
-        assert total is not None
-        return total
-
-
-def _push_run(run: Ansatz, jet: Jet, window: jax.Array) -> tuple[Jet, int]:
-    """The jet at the points that lie in a stack of windows, zero elsewhere; and its length."""
-    arrays, rest = eqx.partition(run, eqx.is_array)
-    count = len(jax.tree.leaves(arrays)[0])
-
-    def own_parts(k: Any) -> Any:
-        ansatz = eqx.combine(jax.tree.map(lambda a: jnp.asarray(a)[k], arrays), rest)
-        return {i: jnp.where(window == k, part, 0) for i, part in ansatz.push(jet).parts.items()}
-
-    parts = jax.lax.fori_loop(
-        jnp.maximum(window.min(), 0),
-        jnp.minimum(window.max() + 1, count),
-        lambda k, total: jax.tree.map(jnp.add, total, own_parts(k)),
-        jax.tree.map(jnp.zeros_like, jax.eval_shape(own_parts, 0)),
-    )
-    return dataclasses.replace(jet, parts=parts), count

@@ -1,49 +1,41 @@
 """What an argument's name asks for: a coordinate, a derivative, an unknown, a data column."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
-from typing import Any
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-
+from .._internal.aliases import PointFunction
+from .._internal.combining import combinable
 from .._internal.formulas import Formula, parameters
-from .._internal.inputs import as_argument, suggestion
-from .._networks.jets import COMBINED, Index, Jet, closure
-from .region import Columns
+from .._internal.indices import Index
+from .._internal.inputs import as_argument
+from .._internal.problem_checks import require_one_meaning
 
 
 @dataclass(frozen=True)
 class Derivative:
-    """An argument that is a field or one of its derivatives."""
+    """An argument that is a field or one of its derivatives.
+
+    An index lists the axes to differentiate along: () is u itself, and (0, 1, 1) is u_txx. There is
+    one, except that u_n is a sum of several, each times the column named in ``factors``.
+    """
 
     name: str
     field: int
-    # The argument is a sum of these derivatives, each times a column if one is named (for u_n).
-    summands: tuple[tuple[Index, str | None], ...]
+    indices: tuple[Index, ...]
+    factors: tuple[str, ...] = ()
 
     @property
     def index(self) -> Index:
-        return self.summands[0][0]
+        return self.indices[0]
 
     @property
     def order(self) -> int:
         return len(self.index)
 
-    def read(self, jet: Jet, columns: Columns) -> Array:
-        """Its value at each point, given the jet of the fields."""
-        first, *others = (
-            jet[index][self.field] * (columns[factor] if factor else 1)
-            for index, factor in self.summands
-        )
-        return sum(others, first)
-
 
 @dataclass(frozen=True)
 class Expression:
-    """A formula, with the derivatives that its argument names ask for.
+    """A user's function, traced into a ``formula``, with the derivatives that it asks for.
 
     ``combined`` are those that it only needs as one linear combination, which is cheaper.
     """
@@ -54,32 +46,7 @@ class Expression:
 
     @property
     def indices(self) -> list[Index]:
-        return [index for derivative in self.derivatives for index, _ in derivative.summands]
-
-    def read(self, jet: Jet, columns: Columns) -> Columns:
-        """``columns``, with a new column for each derivative."""
-        return columns | {d.name: d.read(jet, columns) for d in self.derivatives}
-
-    def mix(self, columns: Columns, shared: Mapping[str, Any]) -> dict[Index, Array]:
-        """The coefficient of each combined derivative: a scalar, or one for each point."""
-        if not self.combined:
-            return {}
-        zero = {d.name: jnp.zeros(()) for d in self.derivatives}
-
-        def slopes(row: Columns) -> Any:
-            return jax.grad(lambda d: self.formula.at_point({**shared, **row, **d})[0])(zero)
-
-        uniform = all(self.formula.is_linear_in(d.name, [d.name, *columns]) for d in self.combined)
-        found = (
-            slopes({n: c[0] for n, c in columns.items()}) if uniform else jax.vmap(slopes)(columns)
-        )
-        return {d.index: found[d.name] for d in self.combined}
-
-    def evaluate(self, jet: Jet, columns: Columns, shared: Mapping[str, Array]) -> Array:
-        """The formula at each point, shape (components, N), given the jet of the fields."""
-        # A combined derivative is not among the jet's parts, so it reads as zero here.
-        values = self.formula(self.read(jet, columns), shared)
-        return values + jet[COMBINED][self.combined[0].field] if jet.mix else values
+        return [index for derivative in self.derivatives for index in derivative.indices]
 
 
 @dataclass(frozen=True)
@@ -87,59 +54,15 @@ class Vocabulary:
     """The names that a function of one point may take as arguments."""
 
     coordinates: tuple[str, ...]
-    fields: Mapping[str, tuple[str, ...]]
+    fields: Mapping[str, tuple[str, ...]]  # each with its coordinates
     unknowns: tuple[str, ...]
-    constants: Mapping[str, tuple[int, ...]]
+    constants: Mapping[str, tuple[int, ...]]  # each with its shape
     data: tuple[str, ...] = ()
     normal: tuple[str, ...] = ()  # the coordinates along which the normal has a component
 
-    def bind(
-        self, function: Callable[..., Any], label: str, traced: Formula | None = None
-    ) -> Expression:
-        """Work out what each argument means, and trace the function, unless it is ``traced``."""
-        shapes, derivatives = {}, []
-        plain = {as_argument(n): n for names in self._plain_names().values() for n in names}
-        spelling = plain | {as_argument(field): field for field in self.fields}
-        for argument, has_default in parameters(function, label).items():
-            name = spelling.get(argument, argument)
-            meanings = self._meanings(name)
-            if len(meanings) > 1:
-                raise ValueError(
-                    f"{label} takes {name!r}, which reads two ways: as "
-                    f"{' and as '.join(meanings)}. Rename one of them."
-                )
-            if meanings and has_default:
-                raise ValueError(
-                    f"{label} gives a default to {name!r}, which is {next(iter(meanings))}. "
-                    "Remove the default, or rename the argument."
-                )
-            if meanings:
-                shapes[name] = self.constants.get(name, ())
-                derivatives += [meaning for meaning in meanings.values() if meaning]
-            elif not has_default:
-                raise ValueError(f"{label} takes {name!r}, {self._why_not(name)}")
-        if traced is None:
-            formula = Formula(function, shapes, label)
-        else:
-            formula = traced if traced.shapes == shapes else Formula(traced.function, shapes, label)
-        return Expression(formula, tuple(derivatives), self._combinable(formula, derivatives))
-
-    def _combinable(
-        self, formula: Formula, derivatives: list[Derivative]
-    ) -> tuple[Derivative, ...]:
-        """The derivatives that nothing else needs, and that enter with known coefficients."""
-        variables = [*(d.name for d in derivatives), *self.unknowns]
-        found = tuple(
-            d
-            for d in derivatives
-            if d.summands[0][1] is None
-            and d.index not in closure(i for o in derivatives if o is not d for i, _ in o.summands)
-            and formula.is_linear_in(d.name, variables)
-        )
-        one_field = len({d.field for d in found}) == 1
-        return found if formula.components == 1 and one_field and len(found) > 1 else ()
-
-    def _plain_names(self) -> dict[str, Any]:
+    @property
+    def plain_names(self) -> dict[str, Collection[str]]:
+        """The names that need no network, by what they are."""
         return {
             "a coordinate": self.coordinates,
             "an unknown": self.unknowns,
@@ -147,36 +70,45 @@ class Vocabulary:
             "a data column": self.data,
         }
 
-    def _meanings(self, name: str) -> dict[str, Derivative | None]:
-        meanings: dict[str, Derivative | None] = {
-            kind: None for kind, names in self._plain_names().items() if name in names
-        }
+    def bind(
+        self, function: PointFunction, label: str, traced: Formula | None = None
+    ) -> Expression:
+        """Work out what each argument means, and trace the function, unless it is ``traced``."""
+        defined = [name for names in (*self.plain_names.values(), self.fields) for name in names]
+        spelling = {as_argument(name): name for name in defined}
+        shapes = {}
+        derivatives: list[Derivative] = []
+        for argument, has_default in parameters(function, label).items():
+            name = spelling.get(argument, argument)
+            plain = [kind for kind, names in self.plain_names.items() if name in names]
+            of_fields = dict(self._as_derivative(name))
+            require_one_meaning(self, name, [*plain, *of_fields], has_default, label)
+            if not has_default:
+                shapes[name] = self.constants.get(name, ())
+                derivatives += of_fields.values()
+        if traced is not None and traced.shapes == shapes:
+            formula = traced
+        else:
+            formula = Formula(traced.function if traced else function, shapes, label)
+        combined = combinable(formula, derivatives, self.unknowns)
+        return Expression(formula, tuple(derivatives), combined)
+
+    def _as_derivative(self, name: str) -> Iterator[tuple[str, Derivative]]:
+        """Every way to read a name as a field or a derivative, with the words for it."""
         for row, (field, depends_on) in enumerate(self.fields.items()):
             if name == field:
-                meanings["a field"] = Derivative(name, row, (((), None),))
-            prefix = f"{as_argument(field)}_"
-            if not name.startswith(prefix):
+                yield "a field", Derivative(name, row, ((),))
+            suffix = name.removeprefix(f"{as_argument(field)}_")
+            if suffix == name:
                 continue
-            suffix = name.removeprefix(prefix)
-            for spelling in _spellings(suffix, depends_on):
-                index = tuple(sorted(map(self.coordinates.index, spelling)))
-                kind = f"the derivative of {field} in {', '.join(sorted(spelling))}"
-                meanings[kind] = Derivative(name, row, ((index, None),))
+            for letters in _spellings(suffix, depends_on):
+                index = tuple(sorted(map(self.coordinates.index, letters)))
+                words = f"the derivative of {field} in {', '.join(sorted(letters))}"
+                yield words, Derivative(name, row, (index,))
             if suffix == "n" and self.normal:
-                summands = tuple(((self.coordinates.index(c),), f"n_{c}") for c in self.normal)
-                meanings[f"the normal derivative of {field}"] = Derivative(name, row, summands)
-        return meanings
-
-    def _why_not(self, name: str) -> str:
-        if name.endswith("_n") and name[:-2] in self.fields:
-            return "but its place has no normal: that needs a boundary, or one edge in space."
-        valid = [name for names in self._plain_names().values() for name in names]
-        for field, depends_on in self.fields.items():
-            orders = range(1, max(2, min(4, len(name) - len(field) - 1)) + 1)
-            spellings = (s for k in orders for s in combinations_with_replacement(depends_on, k))
-            valid += [field, *(f"{field}_{''.join(s)}" for s in spellings)]
-            valid += [f"{field}_n"] * bool(self.normal)
-        return f"which the problem does not define. {suggestion(name, valid)}"
+                indices = tuple((self.coordinates.index(along),) for along in self.normal)
+                factors = tuple(f"n_{along}" for along in self.normal)
+                yield f"the normal derivative of {field}", Derivative(name, row, indices, factors)
 
 
 def _spellings(suffix: str, coordinates: tuple[str, ...]) -> Iterator[tuple[str, ...]]:

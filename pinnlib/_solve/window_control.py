@@ -1,21 +1,21 @@
 """How ``solve`` marches: in windows whose length follows the verdict on each."""
 
 from collections.abc import Iterator
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from .._methods.marching import OVERLAP, carried, joined, overshoot
+from .._methods.marching import advance, joined
 from .._methods.windows import Cutter
 from .._train.solution import Solution, Window
-from .._verdict.decision import judge
-from .._verdict.evidence import Evidence, overall_variation
-from .._verdict.verdict import ERROR_LIMIT, Verdict
-from .trainer import EASY, FIRST_STEPS, GOOD, STEPS, Recipe
-
-LOST = 0.1  # an estimated error after which no later window can be trusted
-# For one, two and more coordinates: the most runs, and the steps to share out in units of STEPS.
-BUDGETS: tuple[tuple[int, float], ...] = ((600, 12), (60, 1.5), (20, 0.2))
+from .._verdict.decision import judge, judged
+from .._verdict.evidence import Evidence, gather, overall_variation
+from .._verdict.limits import TRUST
+from .._verdict.verdict import Verdict
+from .policy import for_dimension
+from .trainer import Trainer
 
 
 class _Try(NamedTuple):
@@ -34,90 +34,100 @@ class _Try(NamedTuple):
         return self.verdict.distance
 
 
-class Pacer:
+class WindowController:
     """Halves a window while that helps, and lengthens the next after an easy one."""
 
-    def __init__(self, recipe: Recipe, first_length: float) -> None:
-        self.recipe, self.problem, self.first_length = recipe, recipe.problem, first_length
-        self.low, self.high = self.problem.domain.bounds["t"]
-        self.cutter = Cutter(self.problem, "t", self.high - self.low)
-        self.most_runs, self.effort = BUDGETS[min(recipe.dimension, 3) - 1]
+    def __init__(self, trainer: Trainer, time: str, first_length: float) -> None:
+        self.trainer = trainer
+        self.policy = trainer.policy
+        self.first_length = first_length
+        self.low, self.high = trainer.problem.domain.bounds[time]
+        self.cutter = Cutter(trainer.problem, time, self.high - self.low)
+        self.budget = for_dimension(self.policy.march_budgets, trainer.dimension)
+        self.accepted: list[_Try] = []
 
     def march(self) -> Solution:
-        self.recipe.compile(self.cutter.window(self.low, self.high))
-        tries: list[_Try] = []
-        try:
-            for one in (one for last in (self.high, self.low) for one in self._one_way(last)):
-                tries.append(one)
-                if one.window.solution.history.cut_short:
-                    break
-        finally:  # so that Ctrl-C keeps the finished windows
-            if tries:
-                self.recipe.latest = joined(self.problem, "t", [one.window for one in tries])
-        assert self.recipe.latest is not None
-        return self.recipe.latest.judged(judge(self.problem, [one.evidence for one in tries]))
+        self.trainer.compile(self.cutter.window(self.low, self.high))
+        for one in chain(self._one_way(self.high), self._one_way(self.low)):
+            self.accepted.append(one)
+            if one.window.solution.history.cut_short:
+                break
+        verdict = judge(self.trainer.problem, [one.evidence for one in self.accepted])
+        return judged(self.so_far(), verdict)
+
+    def so_far(self) -> Solution:
+        """The windows that are finished, as one solution."""
+        return joined(self.trainer.problem, self.cutter.time, [one.window for one in self.accepted])
 
     @property
     def _must_finish(self) -> bool:
-        spent = self.recipe.runs >= self.most_runs and not self.recipe.deadline.seconds
-        return spent or self.recipe.out_of_time
+        spent = self.trainer.runs >= self.budget.runs and not self.trainer.deadline.seconds
+        return spent or self.trainer.out_of_time
 
     def _one_way(self, last: float) -> Iterator[_Try]:
-        start, length, earlier = self.cutter.origin, self.first_length, None
+        start = self.cutter.origin
+        length = self.first_length
         first: _Try | None = None
+        earlier: _Try | None = None
         while start != last:
             best = self._attempt(start, last, length, earlier)
-            # A singular start is no easier in a shorter window, so it sets the bar for the rest.
-            bar = max(GOOD, min(first.distance, ERROR_LIMIT)) if first else None
-            while best.distance > (bar or self._allowed(best)) and self._may_halve(best):
+            while best.distance > self._allowed(best, first) and self._may_halve(best):
                 shorter = self._attempt(start, last, best.length / 2, earlier)
-                if shorter.distance > 0.7 * best.distance and best.distance < 1:
+                if shorter.distance > self.policy.halving_gain * best.distance and best.distance < 1:
                     break
                 best = shorter
             yield best
-            start, earlier, first = best.window.end, best, first or best
-            if best.verdict.met_but_free or best.distance > LOST:
-                length = np.inf
-            elif 10 * best.distance < first.distance:
-                length = 4 * best.length
-            elif best.distance < max(first.distance / 2, EASY / 10):
-                length = 2 * best.length
-            else:
-                length = best.length
+            start = best.window.end
+            earlier = best
+            first = first or best
+            length = self._next_length(best, first)
 
-    def _allowed(self, one: _Try) -> float:
-        """The error at which a window would take up half of what the whole may have."""
-        return min(ERROR_LIMIT / 2 * np.sqrt((self.high - self.low) / one.length), 10 * ERROR_LIMIT)
+    def _allowed(self, one: _Try, first: _Try | None) -> float:
+        """The error above which a window is halved."""
+        policy = self.policy
+        if first:  # a singular start is no easier in a shorter window, so it sets the bar
+            return max(policy.good, min(first.distance, TRUST.error))
+        share = policy.window_share * np.sqrt((self.high - self.low) / one.length)
+        return TRUST.error * min(share, policy.worst_window)
 
     def _may_halve(self, best: _Try) -> bool:
         useless = best.window.solution.history.cut_short or best.verdict.met_but_free
-        return best.length > self.first_length / 100 and not (useless or self._must_finish)
+        is_long = best.length > self.first_length / self.policy.shortest
+        return is_long and not (useless or self._must_finish)
+
+    def _next_length(self, latest: _Try, first: _Try) -> float:
+        policy = self.policy
+        if latest.verdict.met_but_free or latest.distance > policy.lost:
+            return np.inf
+        if policy.much_easier * latest.distance < first.distance:
+            return policy.much_longer * latest.length
+        if latest.distance < max(first.distance / policy.easier, policy.trivial):
+            return policy.longer * latest.length
+        return latest.length
+
+    def _effort(self, share: float, earlier: _Try | None) -> tuple[int, float]:
+        """The steps and the share of the time for a window that is this share of what is left."""
+        policy = self.policy
+        if earlier is None:
+            return policy.most_window_steps, max(share, policy.first_window_share)
+        if earlier.worst > policy.wasted * earlier.distance:
+            return policy.idle_window_steps, share
+        steps = self.budget.steps * share
+        return int(np.clip(steps, policy.fewest_window_steps, policy.most_window_steps)), share
 
     def _attempt(self, start: float, last: float, length: float, earlier: _Try | None) -> _Try:
-        """Train the next window, of about this length."""
-        count = 1 if self._must_finish else np.ceil(abs(last - start) / length - 0.2)
-        end = last if count <= 1 else start + (last - start) / count
-        before = earlier.window.solution if earlier else None
-        window = self.cutter.window(
-            start, overshoot(self.problem, "t", start, end, OVERLAP), before
-        )
+        """Train and judge the next window, of about this length."""
+        count = 1 if self._must_finish else np.ceil(abs(last - start) / length - self.policy.stretch)
+        end = last if count <= 1 else float(start + (last - start) / count)
         backward = self.cutter.origin - self.low if last == self.high else 0
-        share = abs(end - start) / (abs(last - start) + backward)
-        if earlier is None:
-            solution = self.recipe.fit(window, self.recipe.network, FIRST_STEPS, max(share, 0.25))
-        else:
-            steps = int(np.clip(STEPS * self.effort * share, 100, FIRST_STEPS))
-            if earlier.worst > 100 * earlier.distance:  # more digits would be wasted
-                steps = 60
-            solution = self.recipe.fit(
-                window, carried(earlier.window.solution, window), steps, share
-            )
+        steps, share = self._effort(abs(end - start) / (abs(last - start) + backward), earlier)
+        fit = partial(self.trainer.window, steps=steps, share=share)
+        window = advance(self.cutter, (start, end), earlier.window.solution if earlier else None, fit)
+        own = window.solution
         inherited = earlier.evidence if earlier else None
-        found = Evidence.gather(
-            window, solution.model, solution.points, inherited, abs(end - start)
-        )
-        sizes = overall_variation(window, [found], self.recipe.scales)
+        evidence = gather(own.problem, own.model, own.points, inherited, abs(end - start))
+        sizes = overall_variation(own.problem, [evidence], self.trainer.natural)
         sizes = np.maximum(sizes, earlier.sizes if earlier else 0)
-        verdict = judge(window, [found], sizes)
+        verdict = judge(own.problem, [evidence], sizes)
         worst = max(verdict.distance, earlier.worst if earlier else 0)
-        return _Try(Window(start, float(end), solution), found, verdict, sizes, worst)
+        return _Try(window, evidence, verdict, sizes, worst)

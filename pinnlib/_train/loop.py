@@ -1,34 +1,48 @@
 """The compiled part of training: one chunk of steps, with no return to Python inside it."""
 
+from copy import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
-from .objective import Batch, Objective, Params
+from .._internal.aliases import Params, PyTree
+from .batch import Batch
+from .objective import Objective
 from .optimizers import Optimizer
 from .rules import POINTS, Rule
 
-MAX_CHUNK = 1000
+MAX_CHUNK = 1000  # steps; the record of a chunk's losses has this many rows
 
 
 class State(NamedTuple):
     """Everything that changes in training. Random draws depend on ``seed`` and ``step`` alone."""
 
-    step: Any
-    seed: Any
+    step: Array
+    seed: Array
     params: Params
     batch: Batch
-    optimizer: Any
-    rules: tuple[Any, ...]
+    optimizer: PyTree
+    rules: tuple[PyTree, ...]
 
 
-_Carry = tuple[State, Array, Array]
-"""The state, the record of losses, and whether the last were finite."""
+class Chunk(NamedTuple):
+    """The state after some steps, the losses before each, and the loop's status."""
+
+    state: State
+    losses: Array  # (MAX_CHUNK, terms)
+    status: Array
+
+
+class _Carry(NamedTuple):
+    state: State
+    losses: Array
+    finite: Array  # whether the last losses were
 
 
 class Loop(eqx.Module):
@@ -40,44 +54,41 @@ class Loop(eqx.Module):
 
     # Do not ask for xla_cpu_prefer_vector_width=512: with it, JAX 0.10 computes arctan wrongly.
     @eqx.filter_jit
-    def run(self, state: State, steps: Any) -> tuple[State, Array, Array]:
+    def run(self, state: State, steps: ArrayLike) -> Chunk:
         """Take up to ``steps`` steps, stopping early at a loss that is not finite.
 
-        Returns the state, the losses before each step (MAX_CHUNK, terms), and the
-        :meth:`status`. The number of steps is an array, so that chunks of any length share their
-        code.
+        The number of steps is an array, so that chunks of any length share their code.
         """
         first = state.step
 
-        def goes_on(carry: _Carry, start: Any, end: Any) -> Array:
-            state, _, finite = carry
-            willing = (state.step == start) | (self.status(state) == 0)
-            return (state.step < end) & finite & willing
+        def goes_on(carry: _Carry, start: Array, end: Array) -> Array:
+            willing = (carry.state.step == start) | (self.status(carry.state) == 0)
+            return (carry.state.step < end) & carry.finite & willing
 
         def step(carry: _Carry) -> _Carry:
-            state, record, _ = carry
-            params, inner, losses = self.optimizer.step(
+            state = carry.state
+            params, own, losses = self.optimizer.step(
                 self.objective, state.params, state.batch, state.optimizer
             )
-            record = record.at[state.step - first].set(losses)
-            state = state._replace(step=state.step + 1, params=params, optimizer=inner)
-            return state, record, jnp.isfinite(losses).all()
+            record = carry.losses.at[state.step - first].set(losses)
+            state = replace(state, step=state.step + 1, params=params, optimizer=own)
+            return _Carry(state, record, jnp.isfinite(losses).all())
 
         def stretch(carry: _Carry) -> _Carry:
             """Apply the rules that are due, then step on a fixed batch until the next is."""
-            state, end = carry[0], first + steps
+            state = carry.state
+            end = first + steps
             for position, rule in enumerate(self.rules):
                 state = self._apply_rule(position, state)
                 end = jnp.minimum(end, (state.step // rule.period + 1) * rule.period)
             going = partial(goes_on, start=state.step, end=end)
-            return jax.lax.while_loop(going, step, (state, *carry[1:]))
+            return jax.lax.while_loop(going, step, replace(carry, state=state))
 
-        start = (state, jnp.zeros((MAX_CHUNK, len(self.objective.places))), jnp.array(True))
-        going = partial(goes_on, start=first, end=first + steps)
-        state, record, _ = jax.lax.while_loop(going, stretch, start)
-        results = (state, record, self.status(state))
+        start = _Carry(state, jnp.zeros((MAX_CHUNK, len(self.objective.places))), jnp.array(True))
+        last = jax.lax.while_loop(partial(goes_on, start=first, end=first + steps), stretch, start)
+        chunk = Chunk(last.state, last.losses, self.status(last.state))
         placement = self.objective.placement
-        return jax.lax.with_sharding_constraint(results, placement) if placement else results
+        return jax.lax.with_sharding_constraint(chunk, placement) if placement else chunk
 
     def status(self, state: State) -> Array:
         """Zero to go on, positive for the optimiser's reason to stop, or -k for the k-th rule's."""
@@ -86,24 +97,26 @@ class Loop(eqx.Module):
             status = jnp.where(rule.finished(own), -1 - position, status)
         return status
 
-    def losses(self, state: State) -> Array:
+    def losses(self, state: State) -> np.ndarray:
         """The losses on the state's own points. Taking a step saves compiling anything new."""
-        before_any_rule = state._replace(step=jax.device_put(np.int32(0), self.objective.placement))
-        return jax.device_get(self.run(before_any_rule, np.int32(1))[1])[0]
+        before_any_rule = replace(state, step=jax.device_put(np.int32(0), self.objective.placement))
+        return np.asarray(self.run(before_any_rule, np.int32(1)).losses, np.float64)[0]
 
     def _apply_rule(self, position: int, state: State) -> State:
         rule = self.rules[position]
 
-        def update(batch: Batch, own: Any, inner: Any) -> tuple[Batch, Any, Any]:
+        def update(batch: Batch, own: PyTree, optimizer: PyTree) -> tuple[Batch, PyTree, PyTree]:
             words = jnp.stack([state.seed + position, state.step.astype(jnp.uint32)])
             key = jax.random.wrap_key_data(words, impl="threefry2x32")
             new, own = rule.update(self.objective, state.params, batch, own, key)
-            new = jax.tree.map(lambda a, old: jnp.asarray(a, old.dtype), new, batch)
-            return new, own, self.optimizer.batch_changed(inner)
+            new = jax.tree.map(lambda array, old: jnp.asarray(array, old.dtype), new, batch)
+            return new, own, self.optimizer.batch_changed(optimizer)
 
-        leaders = [rule, *(r for r in self.rules if rule.follows_points and r.stage == POINTS)]
-        due = (state.step > 0) & jnp.array([state.step % r.period == 0 for r in leaders]).any()
+        periods = [rule.period]
+        if rule.follows_points:
+            periods += [other.period for other in self.rules if other.stage == POINTS]
+        due = (state.step > 0) & jnp.array([state.step % period == 0 for period in periods]).any()
         before = (state.batch, state.rules[position], state.optimizer)
-        batch, own, inner = jax.lax.cond(due, update, lambda *same: same, *before)
+        batch, own, optimizer = jax.lax.cond(due, update, lambda *same: same, *before)
         rules = (*state.rules[:position], own, *state.rules[position + 1 :])
-        return state._replace(batch=batch, rules=rules, optimizer=inner)
+        return replace(state, batch=batch, rules=rules, optimizer=optimizer)

@@ -1,12 +1,14 @@
 """The interface of rules, which change the points or the weights between steps."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from .objective import Batch, Objective, Params
+from .._internal.aliases import Params, PyTree
+from .batch import Batch
+from .objective import Objective
 
 POINTS, POINT_WEIGHTS, TERM_WEIGHTS = range(3)
 
@@ -24,16 +26,16 @@ class Rule(eqx.Module):
     follows_points: ClassVar[bool] = False
     stop_reason: ClassVar[str] = "a rule had finished"
 
-    def init(self, objective: Objective, params: Params, batch: Batch) -> tuple[Batch, Any]:
+    def init(self, objective: Objective, params: Params, batch: Batch) -> tuple[Batch, PyTree]:
         """The first batch, and the rule's own state."""
         return batch, None
 
     def update(
-        self, objective: Objective, params: Params, batch: Batch, state: Any, key: Array
-    ) -> tuple[Batch, Any]:
+        self, objective: Objective, params: Params, batch: Batch, state: PyTree, key: Array
+    ) -> tuple[Batch, PyTree]:
         """The next batch and state."""
         raise NotImplementedError
 
-    def finished(self, state: Any) -> Array:
+    def finished(self, state: PyTree) -> Array:
         """Whether training should stop, for the rule's ``stop_reason``."""
         return jnp.array(False)

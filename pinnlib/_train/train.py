@@ -1,49 +1,50 @@
-"""``train``: a Python loop over compiled chunks of steps."""
+"""``train``: from its arguments to a first state, and then a run."""
 
-import dataclasses
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
-from functools import cache
+from collections.abc import Iterable, Mapping, Sequence
+from copy import replace
 from pathlib import Path
 from typing import Any
 
-import equinox as eqx
 import jax
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from numpy.random import Generator
+from numpy.typing import DTypeLike
 
-from .._internal.devices import replicated
-from .._internal.inputs import by_term, real_number, whole_number
+from .._internal.aliases import AnyNetwork, AnyOptimizer, Params
+from .._internal.chunks import count_parameters
+from .._internal.devices import one_blas_thread, placed, replicated
+from .._internal.inputs import time_limit, whole_number
 from .._internal.precision import cast, precision, require_support
+from .._internal.problem_checks import require_same_layout
 from .._internal.progress import progress_bar, reported
-from .._io.storage import load, write
-from .._methods.designs import Choice, draw_points
-from .._networks.ansatz import Model, build
+from .._networks.ansatz import Model
+from .._networks.scaling import build
 from .._problem.problem import Problem
+from .batch import Batch, Choice, first_batch
 from .loop import Loop, State
-from .objective import Batch, Objective, count_parameters
+from .objective import Objective
 from .optimizers import Still, as_optimizer
 from .rules import Rule
-from .run import Run, stopping_step
-from .solution import Solution
+from .run import Plan, Run, Stop
+from .solution import Solution, require_one_network
 
 
 @reported
 def train(
     problem: Problem,
-    network: Any,
-    optimizer: Any,
+    network: AnyNetwork,
+    optimizer: AnyOptimizer,
     *,
     steps: int,
     points: Mapping[str, Choice] | None = None,
     weights: Mapping[str, float] | None = None,
     rules: Sequence[Rule] = (),
-    dtype: Any = "float64",
+    dtype: DTypeLike = "float64",
     seed: int = 0,
     snapshots: Iterable[int] = (),
     max_seconds: float | None = None,
-    stop: Callable[[np.ndarray], str | None] | None = None,
+    stop: Stop | None = None,
     resume: Solution | None = None,
     checkpoints: str | Path | None = None,
     devices: Sequence[jax.Device] | None = None,
@@ -88,162 +89,67 @@ def train(
     True
     """
     began = time.perf_counter()
-    steps = whole_number(steps, "steps", least=0)
-    marks = {whole_number(step, "Each snapshot", least=0) for step in snapshots}
-    limit = (
-        np.inf if max_seconds is None else real_number(max_seconds, "max_seconds", positive=True)
+    plan = Plan(
+        steps=whole_number(steps, "steps", least=0),
+        snapshots=frozenset(whole_number(step, "Each snapshot", least=0) for step in snapshots),
+        max_seconds=time_limit(max_seconds),
+        stop=stop,
+        dtype=np.dtype(dtype).name,
     )
     require_support(dtype)
-    with precision(dtype), one_blas_thread():
-        loop, state = _start(problem, network, optimizer, points, weights, rules, dtype, seed)
-        loop, state = _placed(loop, state, replicated(devices))
-        run = Run(problem, loop, state, np.dtype(dtype).name, began)
-        file = None
+    # Separate streams give networks of different sizes the same points for the same seed.
+    for_network, for_points = np.random.default_rng(whole_number(seed, "seed", least=0)).spawn(2)
+    with precision(dtype), one_blas_thread(), progress_bar(progress) as bar:
+        model = _first_model(problem, network, for_network)
+        objective, params = cast(Objective.split(problem, model), dtype)
+        if not count_parameters(params):
+            raise ValueError("The network has no parameters: keep its arrays in an equinox.Module.")
+        batch = cast(first_batch(problem, points, weights, for_points), dtype)
+        loop, state = cast(_start(objective, params, batch, optimizer, rules, for_points), dtype)
+        placement = replicated(devices)
+        loop = replace(loop, objective=replace(loop.objective, placement=placement))
+        run = Run(problem, placed(loop, placement), placed(state, placement), plan, began)
         if checkpoints is not None:
-            settings = (steps, sorted(marks), stop is None)
-            file, saved, is_over = _checkpoint(run, run.file_in(checkpoints, *settings), stop)
-            if saved and is_over:
-                return saved
-            resume = saved or resume
+            from .._io.checkpoints import complete_with_checkpoints
+
+            return complete_with_checkpoints(run, checkpoints, resume, bar)
         if resume is not None:
             run.take_up(resume)
-        try:
-            with progress_bar(progress) as bar:
-                outcome, reason = run.until(steps, marks, limit, stop, bar, file)
-        except KeyboardInterrupt:
-            outcome, reason = "interrupted", "Ctrl-C was pressed"
-        solution = run.finish(outcome, reason)
-        if file:
-            write(solution, file)
-    return solution
+        return run.complete(bar)
 
 
-def untrained(problem: Problem, network: Any, **options: Any) -> Solution:
+def untrained(problem: Problem, network: AnyNetwork, **options: Any) -> Solution:
     """The solution from which :func:`train` would start, given the same options."""
     return train(problem, network, Still(), steps=0, **options)
 
 
-class Deadline:
-    """A limit on time, or none, for several runs to share."""
-
-    def __init__(self, seconds: float | None) -> None:
-        self.began, self.seconds = time.perf_counter(), seconds
-        if seconds is not None:
-            real_number(seconds, "max_seconds", positive=True)
-
-    @property
-    def elapsed(self) -> float:
-        return time.perf_counter() - self.began
-
-    @property
-    def left(self) -> float:
-        return np.inf if self.seconds is None else self.seconds - self.elapsed
-
-    def leave(self, seconds: float) -> None:
-        """Move the limit, if need be, so that this long is left, or else the whole of it."""
-        if self.seconds is not None:
-            self.seconds = max(self.seconds, self.elapsed + min(seconds, self.seconds))
-
-    def share(self, part: float, less: float = 0.0) -> float | None:
-        """``max_seconds`` for a run that may take this part of what is left."""
-        return None if self.seconds is None else max(1e-9, part * (self.left - less))
-
-
-def stage_seed(seed: int, stage: int) -> int:
-    """The seed for one of several runs that make up a whole; the first has the whole's own."""
-    whole_number(seed, "seed", least=0)
-    return int(np.random.default_rng([seed, stage]).integers(2**31)) if stage else seed
-
-
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """After each small factorisation, BLAS threads would spin on the cores that XLA needs."""
-    return _thread_pools().limit(limits=1, user_api="blas")
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (loads the LAPACK that JAX will call)
-
-    return ThreadpoolController()
-
-
-def _checkpoint(run: Run, file: Path, stop: Any) -> tuple[Path, Solution | None, bool]:
-    """The run's file, what it holds so far, and whether that is the whole run.
-
-    No name can tell one ``stop`` from another, so it is asked again about the saved losses.
-    """
-    if not file.exists():
-        return file, None, False
-    try:
-        saved = load(file, run.problem, run.finish("finished", ""))
-    except ValueError as error:
-        raise ValueError(f"{error} Delete this checkpoint, and the run starts afresh.") from error
-    history = saved.history
-    if early := stop and stopping_step(stop, history):
-        step, reason = early
-        if step < history.steps:  # the saved run went on, so this is another one
-            return _checkpoint(run, file.with_stem(f"{file.stem}-{step}"), stop)
-        return file, saved.with_history(outcome="stalled", reason=reason), True
-    is_stuck = history.reason in run.loop.optimizer.stop_reasons
-    return file, saved, history.outcome == "finished" or is_stuck
+def _first_model(problem: Problem, network: AnyNetwork, rng: Generator) -> Model:
+    if not isinstance(network, Solution):
+        return Model.start(build(network, rng, problem), problem.unknowns, problem)
+    require_same_layout(network.problem, problem)
+    require_one_network(network)
+    guesses = {name: network.unknowns.get(name, guess) for name, guess in problem.unknowns.items()}
+    return Model.start(network.model.ansatz, guesses, problem)
 
 
 def _start(
-    problem: Problem,
-    network: Any,
-    optimizer: Any,
-    points: Mapping[str, Choice] | None,
-    weights: Mapping[str, float] | None,
+    objective: Objective,
+    params: Params,
+    batch: Batch,
+    optimizer: AnyOptimizer,
     rules: Sequence[Rule],
-    dtype: Any,
-    seed: int,
+    rng: Generator,
 ) -> tuple[Loop, State]:
-    # Separate streams give networks of different sizes the same points for the same seed.
-    for_network, for_points = np.random.default_rng(whole_number(seed, "seed", least=0)).spawn(2)
-    if isinstance(network, Solution):
-        model = _resume(problem, network)
-    else:
-        model = Model.start(build(network, for_network, problem), problem.unknowns, problem)
-    objective, params = cast(Objective.split(problem, model), dtype)
-    if not count_parameters(params):
-        raise ValueError("The network has no parameters: keep its arrays in an equinox.Module.")
-    drawn = draw_points(problem, by_term(points, problem.terms, "points"), for_points)
-    ones = {name: np.ones(len(table[problem.domain.names[0]])) for name, table in drawn.items()}
-    masks = {n: np.arange(len(w)) < problem.used.get(n, len(w)) for n, w in ones.items()}
-    batch = cast(Batch(drawn, ones, _term_weights(problem, weights), masks), dtype)
+    """Let each rule, and then the optimiser, make its first state."""
     if not isinstance(rules, Sequence) or not all(isinstance(rule, Rule) for rule in rules):
         raise TypeError(f"rules must be a list of rules, as in [RAD()], not {rules!r}.")
-    rules, states = tuple(sorted(rules, key=lambda rule: rule.stage)), []
+    rules = tuple(sorted(rules, key=lambda rule: rule.stage))
+    rule_states = []
     for rule in rules:
         batch, own = rule.init(objective, params, batch)
-        states.append(own)
+        rule_states.append(own)
     optimizer = as_optimizer(optimizer, params)
-    inner = optimizer.init(objective, params, batch)
-    word = for_points.integers(2**31, dtype=np.uint32)
-    state = State(np.int32(0), word, params, batch, inner, tuple(states))
-    return cast((Loop(objective, optimizer, rules), jax.tree.map(np.asarray, state)), dtype)
-
-
-def _placed(loop: Loop, state: State, placement: Any) -> tuple[Loop, State]:
-    loop = dataclasses.replace(
-        loop, objective=dataclasses.replace(loop.objective, placement=placement)
-    )
-    arrays, rest = eqx.partition((loop, state), eqx.is_array)
-    return eqx.combine(jax.device_put(arrays, placement), rest)
-
-
-def _resume(problem: Problem, earlier: Solution) -> Model:
-    earlier.require_layout(problem)
-    earlier.require_one_network()
-    guesses = {name: earlier.unknowns.get(name, guess) for name, guess in problem.unknowns.items()}
-    return Model.start(earlier.model.ansatz, guesses, problem)
-
-
-def _term_weights(problem: Problem, weights: Mapping[str, float] | None) -> dict[str, Any]:
-    weights, found = by_term(weights, problem.terms, "weights"), {}
-    for name, term in problem.terms.items():
-        weight = real_number(weights.get(name, (term.noise or 1.0) ** -2), f"weights[{name!r}]")
-        if weight < 0:
-            raise ValueError(f"weights[{name!r}] must not be negative; it is {weight}.")
-        found[name] = np.array(weight)
-    return found
+    own = optimizer.init(objective, params, batch)
+    seed = rng.integers(2**31, dtype=np.uint32)
+    parts = (np.int32(0), seed, params, batch, own, tuple(rule_states))
+    return Loop(objective, optimizer, rules), State(*jax.tree.map(np.asarray, parts))

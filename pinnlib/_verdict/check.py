@@ -1,6 +1,6 @@
 """Test a problem's code before training, by putting a known solution through its terms."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,12 +8,14 @@ import numpy as np
 
 from .._internal.formulas import parameters
 from .._internal.inputs import real_number, require_known, respelled
-from .._networks.ansatz import Constrained, Model, build
+from .._networks.ansatz import Model
+from .._networks.constraints import Constrained
+from .._networks.scaling import build
+from .._internal.aliases import PointFunction
+from .limits import FRESH
 from .._networks.mlp import MLP
 from .._problem.problem import Problem
 from .residuals import survey, with_seams
-
-TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Check:
     @property
     def failed(self) -> list[str]:
         """The terms that miss by more than a millionth of their scale."""
-        return [name for name, value in self.residuals.items() if not value <= TOLERANCE]
+        return [name for name, value in self.residuals.items() if not value <= FRESH.exact]
 
     @property
     def passed(self) -> bool:
@@ -44,7 +46,7 @@ class Check:
         return "\n".join(["Every term holds." if self.passed else "Not a solution.", *lines])
 
 
-def check(problem: Problem, /, **known: Callable[..., Any] | float) -> Check:
+def check(problem: Problem, /, **known: PointFunction | float) -> Check:
     """Put a known or manufactured solution through the terms.
 
     Give each field as a ``jax.numpy`` function of coordinates, and each unknown its true value.
@@ -70,9 +72,13 @@ def check(problem: Problem, /, **known: Callable[..., Any] | float) -> Check:
     ansatz = build(Constrained(MLP(()), **fields), np.random.default_rng(0), problem)
     values = {name: real_number(known[name], f"The unknown {name!r}") for name in problem.unknowns}
     model = Model.start(ansatz, values, problem)
-    found, residuals, worst = survey(with_seams(problem, model), model), {}, {}
-    for name, miss in found.misses.items():
-        residuals[name], worst[name] = miss.relative(found.variation), miss.worst(problem.domain)
-        if miss.narrow and (unseen := miss.unseen(found.variation)) > residuals[name]:
-            residuals[name], worst[name] = unseen, f"it has a narrow feature at {miss.narrow.where}"
+    found = survey(with_seams(problem, model), model)
+    residuals = {}
+    worst = {}
+    for name, term in found.terms.items():
+        residuals[name] = term.relative(found.variation)
+        worst[name] = term.worst(problem.domain)
+        if term.narrow and term.unseen(found.variation) > residuals[name]:
+            residuals[name] = term.unseen(found.variation)
+            worst[name] = f"it has a narrow feature at {term.narrow.where}"
     return Check(residuals, worst)

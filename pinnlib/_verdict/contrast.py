@@ -4,21 +4,19 @@ In q + k u_x, with k = 400 beside k = 1, the residual in the good conductor woul
 points and set all the scales. Divided by k, the equation has the same solution and one size.
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from .._internal.formulas import taking
 from .._internal.precision import precision
-from .._problem.problem import Problem, Term
-from .._shapes.solids import lattice
+from .._problem.problem import Problem, with_term
+from .._internal.lattice import lattice
+from .._internal.aliases import PointFunction
+from .._problem.term import Term
+from .limits import SCALES
 from .scales import linearize
 
-CONTRAST = 30  # up to this, scaled rows cope by themselves
-SAMPLE_SIZE = 2048
-TAIL = 0.05  # a coefficient that halves within its lowest 5% vanishes somewhere, as r does at 0
 
 
 def evened(problem: Problem) -> Problem:
@@ -28,13 +26,14 @@ def evened(problem: Problem) -> Problem:
             uneven = _uneven_components(problem, name, leading)
             if uneven.any():
                 residual = _divided(problem, name, leading, uneven)
-                problem = problem.with_term(name, Term(problem.terms[name].place, residual))
+                problem = with_term(problem, name, Term(problem.terms[name].place, residual))
     return problem
 
 
 def _leading(problem: Problem, name: str) -> list[str]:
     """The highest derivatives, if their coefficients vary with place alone."""
-    formula, derivatives = problem.expressions[name].formula, problem.expressions[name].derivatives
+    formula = problem.expressions[name].formula
+    derivatives = problem.expressions[name].derivatives
     order = max((d.order for d in derivatives), default=0)
     highest = [d for d in derivatives if d.order == order > 0]
     sought = [*(d.name for d in derivatives), *problem.unknowns]
@@ -46,22 +45,22 @@ def _leading(problem: Problem, name: str) -> list[str]:
 
 
 def _uneven_components(problem: Problem, name: str, leading: list[str]) -> np.ndarray:
-    place: Any = problem.terms[name].place
+    place = problem.regions[name]
     expression = problem.expressions[name]
-    table = place.from_unit(lattice(len(place.names), SAMPLE_SIZE))
-    table |= {d.name: np.ones(SAMPLE_SIZE) for d in expression.derivatives}
+    table = place.from_unit(lattice(len(place.names), SCALES.contrast_points))
+    table |= {d.name: np.ones(SCALES.contrast_points) for d in expression.derivatives}
     shared = problem.constants | {k: np.array(guess) for k, guess in problem.unknowns.items()}
     with precision("float64"):
         slopes = jax.device_get(linearize(expression, table, shared)[1])
     sizes = sum(np.abs(slopes[argument]) for argument in leading)
-    least, low, high = np.quantile(sizes, [0, TAIL, 1 - TAIL], axis=1)
-    return (low < 2 * least) & (high > CONTRAST * low)
+    least, low, high = np.quantile(sizes, [0, SCALES.tail, 1 - SCALES.tail], axis=1)
+    return (low < 2 * least) & (high > SCALES.contrast * low)
 
 
-def _divided(problem: Problem, name: str, leading: list[str], uneven: np.ndarray) -> Any:
+def _divided(problem: Problem, name: str, leading: list[str], uneven: np.ndarray) -> PointFunction:
     formula = problem.expressions[name].formula
 
-    def residual(*values: Any) -> Any:
+    def residual(*values: jax.Array) -> tuple[jax.Array, ...]:
         named = dict(zip(formula.names, values, strict=True))
         varied = {argument: named[argument] for argument in leading}
         slopes = jax.jacfwd(lambda varied: formula.at_point(named | varied))(varied)

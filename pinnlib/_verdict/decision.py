@@ -1,87 +1,112 @@
 """From evidence to a verdict."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from copy import replace
 
 import numpy as np
 
 from .._problem.problem import Problem
-from .._problem.region import Points
-from .evidence import BLUR_FACTOR, Evidence, mean_and_variation, overall_variation
+from .._problem.readings import readings
+from .._train.solution import Solution
+from .evidence import Evidence, evidence_on, mean_and_variation, overall_variation
+from .limits import NOISE, TRUST
 from .noise import Scatter, scatter, unexplained
 from .reasons import reasons, uncertainty
-from .verdict import ERROR_LIMIT, Verdict
-
-# These limits were set on the gallery, by `python -m benchmarks.calibration`.
-LOOSENESS_LIMIT = 3e3
-INHERITED_FACTOR = 3.0
-STUBBORN_FACTOR = 0.3
-
-NARROW_LIMIT = 1e-4  # so that an equation may amplify a missed feature a hundredfold
+from .verdict import Verdict
 
 
-def judge(
-    problem: Problem, evidence: Sequence[Evidence], sizes: np.ndarray | None = None
-) -> Verdict:
+def verdict_on(solution: Solution) -> Verdict:
+    """What ``solution.verdict`` gives."""
+    return _with_shortfall(solution, judge(solution.problem, evidence_on(solution)))
+
+
+def judged(solution: Solution, verdict: Verdict) -> Solution:
+    """A copy of the solution that need not work out its verdict again."""
+    twin = replace(solution)
+    vars(twin)["verdict"] = _with_shortfall(solution, verdict)  # fills the new copy's cache
+    return twin
+
+
+def _with_shortfall(solution: Solution, verdict: Verdict) -> Verdict:
+    if solution.shortfall and solution.shortfall not in verdict.reasons:
+        return replace(verdict, reasons=(solution.shortfall, *verdict.reasons))
+    return verdict
+
+
+def judge(problem: Problem, evidence: Sequence[Evidence], sizes: np.ndarray | None = None) -> Verdict:
     """Weigh the evidence. Given the fields' ``sizes``, leave out what windows inherit."""
-    alone = sizes is not None
+    passed_on = TRUST.inherited**2 if sizes is None else 0
     sizes = overall_variation(problem, evidence) if sizes is None else sizes
-    found, shares = [e.sensitivity for e in evidence], [e.share for e in evidence]
-
-    def relative(squares: list[np.ndarray]) -> dict[str, float]:
-        total = np.sqrt(np.average(squares, 0, shares))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            ratios = np.nan_to_num(
-                np.where(total == 0, 0, total / sizes), nan=np.inf, posinf=np.inf
-            )
-        return dict(zip(problem.fields, ratios.tolist(), strict=True))
-
-    passed_on = 0 if alone else INHERITED_FACTOR**2
-    errors = relative([s.correction + s.scatter + passed_on * s.inherited for s in found])
-    # The step says nothing of a residual that it cannot remove, so that counts as it stands.
-    left = lambda one, name: np.sqrt(np.fmin(one.sensitivity.left_over[name], 1))
-    stubborn = [
-        max(miss.typical(sizes) * left(one, name) for name, miss in one.survey.misses.items())
-        for one in evidence
-    ]
-    floor = STUBBORN_FACTOR * np.sqrt(np.average(np.square(stubborn), weights=shares))
-    errors = {name: float(np.fmax(error, floor)) for name, error in errors.items()}
-    residuals: dict[str, float] = {}
-    for one in evidence:
-        for name, miss in one.survey.misses.items():
-            residuals[name] = float(np.maximum(miss.relative(sizes), residuals.get(name, 0)))
-    looseness = dict(zip(problem.fields, np.max([s.looseness for s in found], 0), strict=True))
-    looseness |= found[0].unknown_looseness
-    free = tuple(name for name, value in looseness.items() if value > LOOSENESS_LIMIT)
-    spreads = {k: np.inf if k in free else found[0].standard_errors[k] for k in problem.unknowns}
-
+    estimates = [one.estimate for one in evidence]
+    first = estimates[0]
+    squares = [one.correction + one.scatter + passed_on * one.inherited for one in estimates]
+    errors = np.fmax(_relative(evidence, squares, sizes), _stubborn_error(evidence, sizes))
+    uncertainties = _relative(evidence, [one.noise for one in estimates], sizes)
+    free = _undetermined(problem, evidence)
     # A feature that was missed can leave a field flat, so its true variation is the measure here.
-    own_sizes = mean_and_variation(evidence)[1]
+    _, own_sizes = mean_and_variation(evidence)
     missed = {
-        name: miss
+        name: term
         for one in evidence
-        for name, miss in one.survey.misses.items()
-        if miss.unseen(own_sizes) > NARROW_LIMIT
+        for name, term in one.survey.terms.items()
+        if term.unseen(own_sizes) > TRUST.narrow
     }
     with np.errstate(all="ignore"):  # a run that diverged overflows
-        scatters = _scatters(evidence, sizes, sizes * [*errors.values()])
+        scatters = _scatters(evidence, sizes, sizes * errors)
     verdict = Verdict(
-        residuals,
-        (),
-        errors,
-        relative([s.noise for s in found]),
-        free,
-        spreads,
-        {name: one.noise for name, one in scatters.items() if one.noise},
-        {name: one.fault for name, one in scatters.items() if one.fault},
-        {name: miss.unseen(own_sizes) for name, miss in missed.items()},
+        residuals=_worst_residuals(evidence, sizes),
+        reasons=(),
+        errors=dict(zip(problem.fields, errors.tolist(), strict=True)),
+        uncertainties=dict(zip(problem.fields, uncertainties.tolist(), strict=True)),
+        undetermined=free,
+        standard_errors={
+            name: np.inf if name in free else first.standard_errors[name] for name in problem.unknowns
+        },
+        estimated_noise={name: one.noise for name, one in scatters.items() if one.noise},
+        misfits={name: one.fault for name, one in scatters.items() if one.fault},
+        narrow={name: term.unseen(own_sizes) for name, term in missed.items()},
     )
-    flat = [
-        name for name, is_flat in zip(problem.fields, sizes > own_sizes, strict=True) if is_flat
+    notes = [
+        f"{name!r} is constant, or nearly, so it is judged by its size."
+        for name, is_flat in zip(problem.fields, sizes > own_sizes, strict=True)
+        if is_flat
     ]
-    notes = [f"{name!r} is constant, or nearly, so it is judged by its size." for name in flat]
-    notes += uncertainty(verdict, found[0].model.unknowns, scatters)
+    notes += uncertainty(verdict, first.model.unknowns, scatters)
     return replace(verdict, reasons=tuple(reasons(problem, verdict, missed)), notes=tuple(notes))
+
+
+def _relative(
+    evidence: Sequence[Evidence], squares: list[np.ndarray], sizes: np.ndarray
+) -> np.ndarray:
+    """The root of each field's mean square over all windows, as a share of its size."""
+    total = np.sqrt(np.average(squares, 0, [one.share for one in evidence]))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.nan_to_num(np.where(total == 0, 0, total / sizes), nan=np.inf, posinf=np.inf)
+
+
+def _stubborn_error(evidence: Sequence[Evidence], sizes: np.ndarray) -> float:
+    """The step says nothing of a residual that it cannot remove, so that counts as it stands."""
+    worst = []
+    for one in evidence:
+        left = {name: np.sqrt(np.fmin(share, 1)) for name, share in one.estimate.left_over.items()}
+        worst.append(max(term.typical(sizes) * left[n] for n, term in one.survey.terms.items()))
+    shares = [one.share for one in evidence]
+    return TRUST.stubborn * np.sqrt(np.average(np.square(worst), weights=shares))
+
+
+def _worst_residuals(evidence: Sequence[Evidence], sizes: np.ndarray) -> dict[str, float]:
+    worst: dict[str, float] = {}
+    for one in evidence:
+        for name, term in one.survey.terms.items():
+            worst[name] = float(np.maximum(term.relative(sizes), worst.get(name, 0)))
+    return worst
+
+
+def _undetermined(problem: Problem, evidence: Sequence[Evidence]) -> tuple[str, ...]:
+    loosest = np.max([one.estimate.looseness for one in evidence], axis=0)
+    looseness = dict(zip(problem.fields, loosest, strict=True))
+    looseness |= evidence[0].estimate.unknown_looseness
+    return tuple(name for name, value in looseness.items() if value > TRUST.looseness)
 
 
 def _scatters(
@@ -90,17 +115,21 @@ def _scatters(
     """How each term's readings scatter; in a march, in the first window that shows a fault."""
     found: dict[str, Scatter] = {}
     for one in evidence:
-        problem = one.problem
-        for name in problem.readings:
-            miss, term = one.survey.misses.get(name), problem.terms[name]
-            if miss is None or not isinstance(term.place, Points):
-                continue
-            if name in found and found[name].fault:
-                continue
-            blur = BLUR_FACTOR * miss.stiffness[:, :-1] @ errors
-            if miss.noise.any():
-                fitted = one.sensitivity.fitted[name]
-                found[name] = scatter(miss, problem.domain, fitted, blur, stated=bool(term.noise))
-            elif miss.relative(sizes) > ERROR_LIMIT and one.sensitivity.left_over[name] > 0.5:
-                found |= {name: pattern} if (pattern := unexplained(miss, problem.domain)) else {}
+        for name in readings(one.problem):
+            has_fault = name in found and found[name].fault
+            if name in one.survey.terms and name in one.problem.tables and not has_fault:
+                if own := _scatter_of(one, name, sizes, errors):
+                    found[name] = own
     return found
+
+
+def _scatter_of(one: Evidence, name: str, sizes: np.ndarray, errors: np.ndarray) -> Scatter | None:
+    term = one.survey.terms[name]
+    domain = one.problem.domain
+    if term.noise.any():
+        blur = TRUST.blur * term.stiffness[:, :-1] @ errors
+        stated = bool(one.problem.terms[name].noise)
+        return scatter(term, domain, one.estimate.fitted[name], blur, stated=stated)
+    if term.relative(sizes) > TRUST.error and one.estimate.left_over[name] > NOISE.unmendable:
+        return unexplained(term, domain)
+    return None

@@ -1,4 +1,4 @@
-"""What the residuals imply for the fields: the problem, linearised about a solution.
+"""What the residuals imply for the fields.
 
 With J the Jacobian of the residuals r and F that of the fields, one more Gauss-Newton step would
 change the fields by -F J⁺ r. The same map turns any other residuals into errors: r with its signs
@@ -7,33 +7,31 @@ shuffled, the noise of measurements, or the error handed over by an earlier wind
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
-import equinox as eqx
-import jax
 import numpy as np
 import scipy.linalg
+from numpy.random import Generator
 
+from .._internal.aliases import Tables
 from .._internal.formulas import taking
-from .._internal.precision import cast, precision
-from .._methods.gauss_newton import reading_divisors
+from .._methods.row_scaling import floored, reading_divisors, row_factors
+from .._methods.windows import HANDOVER
 from .._networks.ansatz import Model
-from .._problem.problem import HANDOVER, Problem, Term
-from .._problem.region import Columns, Points, Region
-from .._train.objective import CHUNK_ENTRIES, Objective, Params, Table, count_parameters, in_chunks
+from .._problem.problem import Problem, with_term
+from .._problem.readings import readings
+from .._problem.term import Term
+from .limits import LINEARISATION
+from .linearisation import chance, chosen_points, linearised
 from .noise import unbiased
-from .residuals import Miss, Survey
+from .residuals import Survey
 from .scales import noise_weights
 
-DIRECTIONS = 1500  # parameters that take part; more add little but cost
-PROBES, SHUFFLES, MOST_DATA = 512, 8, 20_000
-HANDOVER_SHARE, NOISY_SHARE = 1e-6, 1e-2
-DOUBTFUL = (3e-4, 0.1)
-_FIELDS = " fields"
+_FIELDS = " fields"  # a term whose residuals are the fields themselves
+TINY = 1e-300  # keeps a matrix of zeros positive
 
 
 @dataclass(frozen=True)
-class Sensitivity:
+class Estimate:
     """Mean squares of the errors in each field, shape (fields,), from each source.
 
     Attributes:
@@ -64,191 +62,210 @@ class Sensitivity:
     model: Model
 
 
-def sensitivity(
-    problem: Problem, model: Model, found: Survey, trained: Table, earlier: Sensitivity | None
-) -> Sensitivity:
+def estimate(
+    problem: Problem, model: Model, found: Survey, trained: Tables, earlier: Estimate | None
+) -> Estimate:
     """Linearise on fresh points and on some that training chose, which can resolve a thin layer.
 
     One point next to a singularity can inflate the estimate, while a real error shows on every
     draw of points. So a doubtful estimate is the smallest of three.
     """
-    size = lambda one: np.max(
-        np.sqrt(one.correction + one.scatter + one.inherited) / found.variation
-    )
+
+    def draw(seed: int) -> Estimate:
+        rng = np.random.default_rng(seed)
+        return _System(problem, model, found, trained, rng).estimate(earlier, rng)
+
+    def size(one: Estimate) -> float:
+        return np.max(np.sqrt(one.correction + one.scatter + one.inherited) / found.variation)
+
     with np.errstate(all="ignore"):  # a run that diverged overflows, and is then not trusted
-        draws = [_once(problem, model, found, trained, earlier, 0)]
-        if DOUBTFUL[0] < size(draws[0]) < DOUBTFUL[1]:
-            draws += [_once(problem, model, found, trained, earlier, seed) for seed in (1, 2)]
+        draws = [draw(0)]
+        if LINEARISATION.doubtful_from < size(draws[0]) < LINEARISATION.doubtful_to:
+            draws += map(draw, range(1, LINEARISATION.draws))
         return min(draws, key=size)
 
 
-def _once(
-    problem: Problem,
-    model: Model,
-    found: Survey,
-    trained: Table,
-    earlier: Sensitivity | None,
-    seed: int,
-) -> Sensitivity:
-    rng, names = np.random.default_rng(seed), list(found.misses)
-    points = {
-        n: _choose(problem, n, found.misses.get(n), trained.get(n), rng) for n in problem.terms
-    }
-    points[_FIELDS] = {name: column[:PROBES] for name, column in found.inside.items()}
-    probe = Term(problem.domain, taking(list(problem.fields), lambda *fields: fields))
-    residuals, gradients = _linearized(problem.with_term(_FIELDS, probe), model, points)
-    fields = gradients.pop(_FIELDS)
-    weights, readings = noise_weights(problem), problem.readings
-    means = {n: np.sum(gradients[n] ** 2, axis=0).mean(axis=1) for n in names if n in readings}
-    divisors = reading_divisors(readings, dict.fromkeys(means, 1.0) | weights, means)
-    factors, shrink = {}, 1.0
-    for name in names:
-        used, norms = problem.used.get(name), np.sum(gradients[name] ** 2, axis=0)
-        real = np.arange(norms.shape[1]) < (used or np.inf)
-        norms = np.maximum(norms, np.median(norms[:, real], axis=1, keepdims=True))
-        norms, share = divisors.get(name, norms), weights.get(name, 1) * real / real.sum()
-        if isinstance(place := problem.terms[name].place, Points):
-            shrink = min(shrink, len(real) / len(place))
-        else:  # a point that was likelier to be chosen stands for less of the place
-            share = share / _chance(residuals[name], found.misses[name])
-        factors[name] = np.sqrt(share / np.where(norms > 0, norms, np.inf))
+class _System:
+    """The scaled least-squares problem on one draw of points. ``jacobian`` is Jᵀ."""
 
-    def stacked(rows: Mapping[str, Any]) -> np.ndarray:
-        parts = [factors[name] * rows.get(name, 0) for name in names]
-        return np.concatenate([p.reshape(*p.shape[:-2], -1) for p in parts], axis=-1)
+    def __init__(
+        self, problem: Problem, model: Model, found: Survey, trained: Tables, rng: Generator
+    ) -> None:
+        self.problem = problem
+        self.model = model
+        self.found = found
+        self.names = list(found.terms)
+        self.points = {
+            name: chosen_points(problem, name, found.terms.get(name), trained.get(name), rng)
+            for name in problem.terms
+        }
+        probe = Term(problem.domain, taking(list(problem.fields), lambda *fields: fields))
+        probes = {name: column[: LINEARISATION.probes] for name, column in found.inside.items()}
+        probed = with_term(problem, _FIELDS, probe)
+        self.residuals, self.gradients = linearised(probed, model, self.points | {_FIELDS: probes})
+        self.fields = self.gradients.pop(_FIELDS)
+        self.weights = noise_weights(problem)
+        self.noisy = [name for name in self.names if name in self.weights]
+        self.factors = self._row_factors()
+        self._factorise()
+        self.factor_as_trained = self.factor
+        if self.noisy:
+            for name in self.noisy:
+                self.factors[name] = np.sqrt(LINEARISATION.noisy_share) * self.factors[name]
+            self._factorise()
 
-    noises = {name: readings[name][:, None] for name in names if name in weights}
-    jacobian, exact = stacked(gradients), {n: residuals[n] for n in names if n not in noises}
-    gram = jacobian @ jacobian.T
-    factor = as_trained = _cholesky(gram)
-    if noises:  # one draw of points leaves the equations slack, which noise must not take up
-        factors |= {name: np.sqrt(NOISY_SHARE) * factors[name] for name in noises}
-        jacobian = stacked(gradients)
-        factor = _cholesky(gram := jacobian @ jacobian.T)
-    whiten = lambda a: scipy.linalg.solve_triangular(as_trained, a, lower=True, check_finite=False)
-    solve = lambda b: scipy.linalg.cho_solve((factor, True), b, check_finite=False)
-    fitted = {}
-    for name in noises:
-        rows = gradients[name] * factors[name]
-        fitted[name] = np.array([np.sum(c * solve(c)) for c in np.moveaxis(rows, 1, 0)])
-        if name in problem.estimated:
-            noises[name] = unbiased(found.misses[name], fitted[name])[:, None]
-    signs = rng.choice([-1.0, 1.0], (SHUFFLES, jacobian.shape[1]))
-    own = solve(jacobian @ np.vstack([stacked(residuals), signs * stacked(exact)]).T)
-    handed = 0 * own
-    if earlier is not None:
-        before = _linearized(problem, earlier.model, {HANDOVER: points[HANDOVER]})[1][HANDOVER]
-        shifts = np.tensordot(earlier.steps.T, before, 1) * factors[HANDOVER]
-        rows = (gradients[HANDOVER] * factors[HANDOVER]).reshape(len(gram), -1)
-        # What is handed on must obey the equations first, so that they can damp it.
-        yielding = _cholesky(gram, (1 - HANDOVER_SHARE) * rows @ rows.T)
-        targets = HANDOVER_SHARE * rows @ shifts.reshape(len(shifts), -1).T
-        handed = scipy.linalg.cho_solve((yielding, True), targets, check_finite=False)
+    def estimate(self, earlier: Estimate | None, rng: Generator) -> Estimate:
+        fitted = {name: self._degrees_of_freedom(name) for name in self.noisy}
+        noises = self._noises(fitted)
+        own = self._steps(rng)
+        handed = 0 * own if earlier is None else self._handed_steps(earlier)
+        own_squares = self._mean_squares(own)
+        handed_squares = self._mean_squares(handed)
+        root = np.sqrt(LINEARISATION.probes)
+        whitened = [self._whiten(rows) / root for rows in np.moveaxis(self.fields, 1, 0)]
+        sizes = np.sqrt(np.mean(np.sum(self.fields**2, axis=0), axis=1))
+        return Estimate(
+            correction=own_squares[0],
+            scatter=own_squares[1:].mean(axis=0),
+            noise=self._noise_squares(noises, whitened),
+            inherited=handed_squares[0] + handed_squares[1:].mean(axis=0),
+            looseness=np.array([_norm(w) / (s or 1) for w, s in zip(whitened, sizes, strict=True)]),
+            unknown_looseness=self._unknown_looseness(sizes),
+            standard_errors=self._standard_errors(noises, own[:, 0]),
+            left_over={name: self._left_over(name, own[:, 0]) for name in self.names},
+            fitted=fitted,
+            steps=own + handed,
+            model=self.model,
+        )
 
-    squares = lambda steps: np.mean(np.tensordot(steps.T, fields, 1) ** 2, axis=2)
-    spread = stacked(noises) * np.sqrt(shrink)
-    noisy = as_trained.T @ solve(jacobian[:, spread > 0] * spread[spread > 0])
-    whitened = [whiten(rows) / np.sqrt(PROBES) for rows in np.moveaxis(fields, 1, 0)]
-    sizes = np.sqrt(np.mean(np.sum(fields**2, axis=0), axis=1))
+    def _row_factors(self) -> dict[str, np.ndarray]:
+        """As in training with scaled rows, but for points that were not drawn uniformly."""
+        noises = readings(self.problem)
+        diagonals = {name: np.sum(self.gradients[name] ** 2, axis=0) for name in self.names}
+        means = {name: diagonals[name].mean(axis=1) for name in self.names if name in noises}
+        divisors = reading_divisors(noises, dict.fromkeys(means, 1.0) | self.weights, means)
+        factors = {}
+        for name, diagonal in diagonals.items():
+            mask = self.problem.terms[name].mask(diagonal.shape[1])
+            shares = np.where(mask, self.weights.get(name, 1), 0) / mask.sum()
+            if name in self.problem.regions:  # a likelier point stands for less of the place
+                shares = shares / chance(self.residuals[name], self.found.terms[name])
+            divisor = divisors[name] if name in divisors else floored(diagonal, mask)
+            factors[name] = np.asarray(row_factors(shares, divisor))
+        return factors
 
-    def left_over(name: str) -> float:
-        after = residuals[name] - np.tensordot(own[:, 0], gradients[name], 1)
-        before = np.sum((factors[name] * residuals[name]) ** 2)
+    def _factorise(self) -> None:
+        self.jacobian = self._stacked(self.gradients)
+        self.gram = self.jacobian @ self.jacobian.T
+        self.factor = _cholesky(self.gram)
+
+    def _stacked(self, rows: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Scale each term's (..., components, N), or zero if it is left out, and join them."""
+        parts = [self.factors[name] * rows.get(name, 0) for name in self.names]
+        return np.concatenate([part.reshape(*part.shape[:-2], -1) for part in parts], axis=-1)
+
+    def _solve(self, targets: np.ndarray) -> np.ndarray:
+        return scipy.linalg.cho_solve((self.factor, True), targets, check_finite=False)
+
+    def _whiten(self, rows: np.ndarray) -> np.ndarray:
+        factor = self.factor_as_trained
+        return scipy.linalg.solve_triangular(factor, rows, lower=True, check_finite=False)
+
+    def _mean_squares(self, steps: np.ndarray) -> np.ndarray:
+        """Of each field's change under each step, shape (steps, fields)."""
+        return np.mean(np.tensordot(steps.T, self.fields, 1) ** 2, axis=2)
+
+    @property
+    def _sampled_share(self) -> float:
+        """Of the readings of the longest table, the share that takes part."""
+        tables = self.problem.tables
+        shares = [self.residuals[n].shape[1] / len(tables[n]) for n in self.names if n in tables]
+        return min(shares, default=1.0)
+
+    @property
+    def _unknown_directions(self) -> np.ndarray:
+        """A column for each unknown. They are the last parameters, in the order of their names."""
+        size = len(self.gram)
+        return np.eye(size)[:, size - len(self.problem.unknowns) :]
+
+    def _steps(self, rng: Generator) -> np.ndarray:
+        """One more step, and then those for the noiseless residuals with random signs."""
+        exact = {name: self.residuals[name] for name in self.names if name not in self.noisy}
+        signs = rng.choice([-1.0, 1.0], (LINEARISATION.shuffles, self.jacobian.shape[1]))
+        targets = np.vstack([self._stacked(self.residuals), signs * self._stacked(exact)])
+        return self._solve(self.jacobian @ targets.T)
+
+    def _handed_steps(self, earlier: Estimate) -> np.ndarray:
+        """The steps that follow the errors which the window before hands over."""
+        share = LINEARISATION.handover_share
+        before = linearised(self.problem, earlier.model, {HANDOVER: self.points[HANDOVER]})
+        factors = self.factors[HANDOVER]
+        shifts = np.tensordot(earlier.steps.T, before.gradients[HANDOVER], 1) * factors
+        rows = (self.gradients[HANDOVER] * factors).reshape(len(self.gram), -1)
+        yielding = _cholesky(self.gram, (1 - share) * rows @ rows.T)
+        targets = share * rows @ shifts.reshape(len(shifts), -1).T
+        return scipy.linalg.cho_solve((yielding, True), targets, check_finite=False)
+
+    def _degrees_of_freedom(self, name: str) -> np.ndarray:
+        rows = self.gradients[name] * self.factors[name]
+        return np.array([np.sum(part * self._solve(part)) for part in np.moveaxis(rows, 1, 0)])
+
+    def _noises(self, fitted: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Each noisy term's standard deviation, shape (components, 1)."""
+        noises = readings(self.problem)
+        for name in self.noisy:
+            if name in self.problem.estimated_noise:
+                noises[name] = unbiased(self.found.terms[name], fitted[name])
+        return {name: noises[name][:, None] for name in self.noisy}
+
+    def _noise_squares(
+        self, noises: Mapping[str, np.ndarray], whitened: list[np.ndarray]
+    ) -> np.ndarray:
+        spread = self._stacked(noises) * np.sqrt(self._sampled_share)
+        steps = self._solve(self.jacobian[:, spread > 0] * spread[spread > 0])
+        changes = self.factor_as_trained.T @ steps
+        return np.array([np.sum((rows.T @ changes) ** 2) for rows in whitened])
+
+    def _standard_errors(
+        self, noises: dict[str, np.ndarray], step: np.ndarray
+    ) -> dict[str, float]:
+        # Readings share one spread. Elsewhere a singular corner must not speak for all points.
+        tables = [name for name in self.names if name in self.problem.tables]
+        pooled = {name: np.sqrt(np.mean(self.residuals[name] ** 2)) for name in tables}
+        deviations = self._stacked(self.residuals | pooled | noises)
+        directions = self._unknown_directions
+        effects = self._solve(directions).T @ self.jacobian * deviations
+        errors = np.sqrt(self._sampled_share) * np.linalg.norm(effects, axis=1)
+        if noises and self._sampled_share == 1:  # narrow intervals must not hide an unfinished fit
+            errors = np.hypot(errors, directions.T @ step)
+        unknowns = sorted(self.problem.unknowns)
+        errors *= [self.model.unknown_scales.value[name] for name in unknowns]
+        return dict(zip(unknowns, errors.tolist(), strict=True))
+
+    def _unknown_looseness(self, sizes: np.ndarray) -> dict[str, float]:
+        # Rows are divided by their gradients, so a network with large ones would make all loose.
+        gradient = np.clip(np.min(sizes / self.found.variation), 1, LINEARISATION.most_gradient)
+        loose = np.linalg.norm(self._whiten(self._unknown_directions), axis=0) / gradient
+        return dict(zip(sorted(self.problem.unknowns), loose.tolist(), strict=True))
+
+    def _left_over(self, name: str, step: np.ndarray) -> float:
+        after = self.residuals[name] - np.tensordot(step, self.gradients[name], 1)
+        before = np.sum((self.factors[name] * self.residuals[name]) ** 2)
         # A term that no parameter moves has no weight here, and keeps all of its residual.
-        return float(np.sum((factors[name] * after) ** 2) / before) if before else 1.0
-
-    # The unknowns are the last parameters, in the order of their names.
-    unknowns = sorted(problem.unknowns)
-    last = np.eye(len(gram))[:, len(gram) - len(unknowns) :]
-    # Readings share one spread. Elsewhere a singular corner must not speak for all points.
-    tables = [n for n in names if isinstance(problem.terms[n].place, Points)]
-    pooled = {n: np.sqrt(np.mean(residuals[n] ** 2)) for n in tables}
-    deviations = stacked(residuals | pooled | noises)
-    errors = np.sqrt(shrink) * np.linalg.norm(solve(last).T @ jacobian * deviations, axis=1)
-    if noises and shrink == 1:  # an unfinished fit must not hide behind narrow intervals
-        errors = np.hypot(errors, last.T @ own[:, 0])
-    errors *= [model.unknown_scales.value[name] for name in unknowns]
-    # Rows are divided by their gradients, so a network with large ones would make all look loose.
-    # Rounding holds a free unknown near 1e7, which must stay above the limit.
-    loose = np.linalg.norm(whiten(last), axis=0) / np.clip(np.min(sizes / found.variation), 1, 1e3)
-    return Sensitivity(
-        correction=squares(own)[0],
-        scatter=squares(own)[1:].mean(axis=0),
-        noise=np.array([np.sum((rows.T @ noisy) ** 2) for rows in whitened]),
-        inherited=squares(handed)[0] + squares(handed)[1:].mean(axis=0),
-        looseness=np.array([_norm(w) / (s or 1) for w, s in zip(whitened, sizes, strict=True)]),
-        unknown_looseness=dict(zip(unknowns, loose.tolist(), strict=True)),
-        standard_errors=dict(zip(unknowns, errors.tolist(), strict=True)),
-        left_over={name: left_over(name) for name in names},
-        fitted=fitted,
-        steps=own + handed,
-        model=model,
-    )
+        return float(np.sum((self.factors[name] * after) ** 2) / before) if before else 1.0
 
 
-def _choose(
-    problem: Problem, name: str, miss: Miss | None, trained: Columns | None, rng: Any
-) -> Columns:
-    """A term's points. Their number depends on its place alone, so that windows compile once."""
-    place, names = problem.terms[name].place, problem.domain.names
-    if isinstance(place, Points):
-        rows = np.sort(rng.permutation(len(place))[:MOST_DATA])
-        return {column: values[rows] for column, values in place.columns.items()}
-    assert isinstance(place, Region)
-    count = (1, 256, 768)[min(len(place.free), 2)] * (3 if place.free == names else 1)
-    if miss is None:
-        return place.from_unit(rng.random((len(names), count)))
-    chance = _chance(miss.residuals, miss)
-    old = rng.permutation(len(trained[names[0]]))[: count // 3] if trained else np.zeros(0, int)
-    new = rng.choice(len(chance), count - len(old), replace=False, p=chance / chance.sum())
-    return {c: np.append(miss.points[c][new], (trained or miss.points)[c][old]) for c in names}
-
-
-def _cholesky(gram: np.ndarray, less: Any = 0) -> np.ndarray:
+def _cholesky(gram: np.ndarray, less: np.ndarray | float = 0) -> np.ndarray:
     """Of ``gram - less``, whose rounding error is that of ``gram``, however little is left."""
-    rounding = 8 * np.finfo(float).eps * gram.trace() + 1e-300
+    rounding = LINEARISATION.rounding * np.finfo(float).eps * gram.trace() + TINY
     shifted = gram - less + rounding * np.eye(len(gram))
     return scipy.linalg.cholesky(shifted, lower=True, check_finite=False)
-
-
-def _chance(residuals: np.ndarray, miss: Miss) -> np.ndarray:
-    """RAD's density, kept within bounds."""
-    ratio = np.linalg.norm(residuals, axis=0) / np.sqrt(miss.squares).mean()
-    return 1 + np.nan_to_num(ratio).clip(max=1e6)
-
-
-def _linearized(problem: Problem, model: Model, points: Table) -> Any:
-    """Each term's residuals, and their gradients in up to ``DIRECTIONS`` of the parameters."""
-    with precision("float64"):
-        objective, params = cast(Objective.split(problem, model), np.float64)
-        size = count_parameters(params)
-        # Always the last ones, which are the output layer and the unknowns.
-        others = np.random.default_rng(0).permutation(max(size - 100, 0))[: DIRECTIONS - 100]
-        chosen = np.append(np.sort(others), np.arange(size)[-100:]) if size > DIRECTIONS else None
-        found = jax.device_get(_rows(objective, params, dict(points), chosen))
-    return jax.tree.map(lambda a: a if np.isfinite(a.sum()) else np.nan_to_num(a, posinf=0), found)
-
-
-@eqx.filter_jit
-def _rows(objective: Objective, params: Params, points: Table, chosen: Any) -> Any:
-    if chosen is None:
-        return objective.jacobians(params, points)
-    gradients, size = {}, max(1, CHUNK_ENTRIES // count_parameters(params))
-    for name, table in points.items():
-
-        def some(part: Columns, name: str = name) -> Any:
-            rows = objective.jacobians(params, {name: part})[1][name][chosen]
-            return rows.reshape(-1, rows.shape[-1])
-
-        rows = in_chunks(some, table, size)
-        gradients[name] = rows.reshape(len(chosen), -1, rows.shape[-1])
-    return objective.residuals(params, points), gradients
 
 
 def _norm(matrix: np.ndarray) -> float:
     """The largest singular value, by power iteration."""
     vector = np.random.default_rng(0).normal(size=matrix.shape[1:])
-    for _ in range(10):
+    for _ in range(LINEARISATION.power_steps):
         vector = matrix.T @ (matrix @ vector)
         vector /= np.linalg.norm(vector) or 1
     return float(np.linalg.norm(matrix @ vector))

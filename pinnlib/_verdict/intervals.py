@@ -4,13 +4,15 @@ The ranges are sure for arithmetic, comparisons and the elementary functions. A 
 a loop or a matrix product is tried only at the ends of its inputs' ranges.
 """
 
+from collections.abc import Sequence
 from functools import reduce
 from itertools import product
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import JaxprEqn, Literal
+from jax import Array
+from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
 from .._internal.programs import apply
 
@@ -21,8 +23,8 @@ TURNING_AT_ZERO = ("abs", "square", "integer_pow", "pow", "div", "cosh", "sqrt",
 class Interval(NamedTuple):
     """A range. For a value that does not vary, both ends are the same object."""
 
-    low: Any
-    high: Any
+    low: Array
+    high: Array
 
     @property
     def varies(self) -> bool:
@@ -30,7 +32,7 @@ class Interval(NamedTuple):
 
 
 def enclose(
-    program: Any, inputs: list[Interval], record: list[tuple[str, Interval]]
+    program: ClosedJaxpr, inputs: list[Interval], record: list[tuple[str, Interval]]
 ) -> list[Interval]:
     """The ranges of the results. Each step whose result varies is added to ``record``, by name."""
     jaxpr = program.jaxpr
@@ -41,7 +43,8 @@ def enclose(
         return Interval(v.val, v.val) if isinstance(v, Literal) else known[v]
 
     for step in jaxpr.eqns:
-        name, operands = step.primitive.name, [read(v) for v in step.invars]
+        name = step.primitive.name
+        operands = [read(v) for v in step.invars]
         if not any(operand.varies for operand in operands):
             results = [Interval(r, r) for r in apply(step, *(o.low for o in operands))]
         elif name in ("jit", "custom_jvp_call", "custom_vjp_call"):
@@ -65,14 +68,15 @@ def _ranges(step: JaxprEqn, operands: list[Interval]) -> list[Interval]:
     if name in ("sin", "cos"):
         return [_with_crests(results[0], operands[0], jnp.pi / 2 if name == "sin" else 0.0)]
     if name == "rem":
-        (low, high), period = operands[0], jnp.abs(operands[1].high)
+        low, high = operands[0]
+        period = jnp.abs(operands[1].high)
         wraps = jnp.trunc(low / period) != jnp.trunc(high / period)
         whole = Interval(jnp.where(low < 0, -period, 0), jnp.where(high > 0, period, 0))
         return [Interval(*(jnp.where(wraps, w, r) for w, r in zip(whole, results[0], strict=True)))]
     return results
 
 
-def _candidates(step: JaxprEqn, operands: list[Interval]) -> list[tuple[Any, ...]]:
+def _candidates(step: JaxprEqn, operands: list[Interval]) -> list[tuple[Array, ...]]:
     """The operands at which the step has its extremes."""
     name = step.primitive.name
     if name == "mul" and step.invars[0] is step.invars[1]:
@@ -88,11 +92,11 @@ def _candidates(step: JaxprEqn, operands: list[Interval]) -> list[tuple[Any, ...
     return list(product(*choices))
 
 
-def _nearest(value: Any, within: Interval) -> Any:
+def _nearest(value: Array | int, within: Interval) -> Array:
     return jnp.clip(value, *within).astype(within.low.dtype)
 
 
-def _hull(values: Any) -> Interval:
+def _hull(values: Sequence[Array]) -> Interval:
     """The range of some values, of which those that are not numbers do not count."""
     if jnp.issubdtype(values[0].dtype, jnp.floating):
         return Interval(reduce(jnp.fmin, values), reduce(jnp.fmax, values))
@@ -116,7 +120,7 @@ def _selected(which: Interval, *cases: Interval) -> Interval:
 def _with_crests(ends: Interval, angle: Interval, crest: float) -> Interval:
     """The range of a sine or a cosine, whose first crest is at that angle."""
 
-    def passes(phase: float) -> Any:
+    def passes(phase: float) -> Array:
         low, high = (jnp.floor((end.real - phase) / (2 * jnp.pi)) for end in angle)
         return low != high
 

@@ -1,21 +1,13 @@
-"""Whether measurements scatter about a fit as noise would, and how large that noise is.
-
-Each test wrongly refuses about one honest fit in a thousand.
-"""
+"""Whether measurements scatter about a fit as noise would, and how large that noise is."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from .._problem.problem import ROW
+from .._methods.windows import ROW
 from .._problem.region import Region
-from .residuals import Miss
-
-CHANCE = 1e-3
-SLACK = 1.1  # a stated noise is seldom known better than this, which many readings would show
-PATTERN = 3.3  # standard deviations, of a sum whose tail is a little heavier than a normal one
-FEWEST, MANY = 5, 20  # readings: to estimate a noise at all, and to tell a large one from misfit
-EXACT, LARGE = 1e-4, 0.1  # of a term's scale: too small to tell from the solver's error; large
+from .limits import NOISE
+from .residuals import Residuals
 
 
 class Scatter(NamedTuple):
@@ -32,36 +24,35 @@ class Scatter(NamedTuple):
     noise: tuple[float, ...] = ()
 
 
-def estimated_noise(miss: Miss, domain: Region, variation: np.ndarray) -> np.ndarray | None:
+def estimated_noise(term: Residuals, domain: Region, variation: np.ndarray) -> np.ndarray | None:
     """Each component's root mean square, if it can be taken for noise that was not stated."""
-    residuals = miss.residuals[:, miss.counted]
-    count, noise = residuals.shape[1], np.sqrt(np.mean(residuals**2, axis=1))
-    largest = miss.relative(variation)
-    if count < FEWEST or not EXACT < largest < (LARGE if count < MANY else np.inf):
+    count = term.counted.sum()
+    largest = NOISE.large if count < NOISE.many else np.inf
+    if count < NOISE.fewest or not NOISE.exact < term.relative(variation) < largest:
         return None
-    noise = np.maximum(noise, EXACT * miss.scale(variation))
-    return None if has_pattern(miss, domain, noise) else noise
+    noise = np.maximum(np.sqrt(term.mean_squares), NOISE.exact * term.scale(variation))
+    return None if has_pattern(term, domain, noise) else noise
 
 
-def has_pattern(miss: Miss, domain: Region, noise: np.ndarray) -> bool:
+def has_pattern(term: Residuals, domain: Region, noise: np.ndarray) -> bool:
     """Whether neighbouring readings lie on the same side of the fit more than chance allows."""
     from scipy.spatial import KDTree  # slow to import
 
-    scores = miss.residuals[:, miss.counted] / noise[:, None]
+    scores = term.values[:, term.counted] / noise[:, None]
     count = scores.shape[1]
-    if count < FEWEST or not np.isfinite(scores).all():
+    if count < NOISE.fewest or not np.isfinite(scores).all():
         return False
-    unit = np.transpose([miss.points[n] / (b - a) for n, (a, b) in domain.bounds.items()])
-    nearest = KDTree(unit[miss.counted]).query(unit[miss.counted], 3)[1].ravel()
-    own = np.arange(count).repeat(3)
+    unit = np.transpose([term.points[n] / (b - a) for n, (a, b) in domain.bounds.items()])
+    _, nearest = KDTree(unit[term.counted]).query(unit[term.counted], 1 + NOISE.neighbours)
+    own = np.arange(count)[:, None]
     pairs = np.unique(np.minimum(own, nearest) * count + np.maximum(own, nearest))
     first, second = np.divmod(pairs[pairs // count != pairs % count], count)
     products = scores[:, first] * scores[:, second]
-    return bool(products.sum() > PATTERN * SLACK**2 * np.sqrt(products.size))
+    return bool(products.sum() > NOISE.pattern * NOISE.slack**2 * np.sqrt(products.size))
 
 
 def scatter(
-    miss: Miss, domain: Region, fitted: np.ndarray, blur: np.ndarray, *, stated: bool
+    term: Residuals, domain: Region, fitted: np.ndarray, blur: np.ndarray, *, stated: bool
 ) -> Scatter:
     """Test the readings against their noise.
 
@@ -69,50 +60,58 @@ def scatter(
         fitted: By component, the degrees of freedom that the fit has used up.
         blur: By component, the residual that the solver's own error may cause.
     """
-    from scipy.special import chdtri, ndtri, stdtrit  # slow to import
+    from scipy.special import chdtri  # slow to import
 
-    residuals, noise = miss.residuals[:, miss.counted], np.hypot(miss.noise, blur)
-    scores, freedom = np.abs(residuals / noise[:, None]), max(residuals.size - fitted.sum(), 1)
-    ratio = float(np.sqrt(np.sum((residuals / miss.noise[:, None]) ** 2) / freedom))
-    # Where all readings miss, none is to blame: one must also stand out from the others.
-    spare, chance = max(freedom - 1, 1), CHANCE / (2 * scores.size)
-    others = np.sqrt(np.sum(np.sort(scores, axis=None)[:-1] ** 2) / spare)
-    if stated:
-        farthest = -ndtri(chance) * max(SLACK, others)
-    else:
-        farthest = -stdtrit(spare, chance) * SLACK * others
+    residuals = term.values[:, term.counted]
+    noise = np.hypot(term.noise, blur)
+    scores = np.abs(residuals / noise[:, None])
+    freedom = max(residuals.size - fitted.sum(), 1)
+    ratio = float(np.sqrt(np.sum((residuals / term.noise[:, None]) ** 2) / freedom))
+    widest = max(chdtri(freedom, NOISE.chance), NOISE.slack**2 * freedom)
     fault = ""
-    if scores.max() > farthest:
-        row = np.flatnonzero(miss.counted)[np.argmax(scores.max(axis=0))]
-        number = int(miss.points[ROW][row]) if ROW in miss.points else row
+    if scores.max() > _farthest(scores, freedom, stated):
+        row = np.flatnonzero(term.counted)[np.argmax(scores.max(axis=0))]
+        number = int(term.points[ROW][row]) if ROW in term.points else row
         fault = (
-            f"has a reading far from the rest: row {number}, at {miss.where(row, domain)}, "
-            f"misses by {np.abs(miss.residuals[:, row]).max():.3g}. Check it; or, if the noise "
+            f"has a reading far from the rest: row {number}, at {term.where(row, domain)}, "
+            f"misses by {np.abs(term.values[:, row]).max():.3g}. Check it; or, if the noise "
             "differs by reading, state that"
         )
-    elif stated and has_pattern(miss, domain, noise):
+    elif stated and has_pattern(term, domain, noise):
         fault = (
             f"misses by {ratio:.3g} times its noise, and neighbouring readings miss alike. The "
             "model does not fit the data, or the fit began from too poor a guess"
         )
-    elif stated and np.sum(scores**2) > max(chdtri(freedom, CHANCE), SLACK**2 * freedom):
+    elif stated and np.sum(scores**2) > widest:
         fault = (
             f"misses by {ratio:.3g} times its noise. The model does not fit the data, or the noise "
             "is larger than stated"
         )
-    return Scatter(ratio, fault, () if stated else tuple(unbiased(miss, fitted).tolist()))
+    return Scatter(ratio, fault, () if stated else tuple(unbiased(term, fitted).tolist()))
 
 
-def unbiased(miss: Miss, fitted: np.ndarray) -> np.ndarray:
+def _farthest(scores: np.ndarray, freedom: float, stated: bool) -> float:
+    """How far out one reading may lie. Where all miss, none is to blame: it must stand out too."""
+    from scipy.special import ndtri, stdtrit  # slow to import
+
+    spare = max(freedom - 1, 1)
+    chance = NOISE.chance / (2 * scores.size)
+    others = np.sqrt(np.sum(np.sort(scores, axis=None)[:-1] ** 2) / spare)
+    if stated:
+        return -ndtri(chance) * max(NOISE.slack, others)
+    return -stdtrit(spare, chance) * NOISE.slack * others
+
+
+def unbiased(term: Residuals, fitted: np.ndarray) -> np.ndarray:
     """An estimated noise, enlarged because a fit lies nearer its readings than the truth does."""
-    count = miss.counted.sum()
-    return miss.noise * np.sqrt(count / (count - fitted).clip(1))
+    count = term.counted.sum()
+    return term.noise * np.sqrt(count / (count - fitted).clip(1))
 
 
-def unexplained(miss: Miss, domain: Region) -> Scatter | None:
+def unexplained(term: Residuals, domain: Region) -> Scatter | None:
     """For readings with no noise, stated or estimated: the pattern that rules noise out, if any."""
-    size = np.sqrt(np.mean(miss.residuals[:, miss.counted] ** 2, axis=1))
-    if not has_pattern(miss, domain, size):
+    size = np.sqrt(term.mean_squares)
+    if not has_pattern(term, domain, size):
         return None
     return Scatter(
         np.inf,

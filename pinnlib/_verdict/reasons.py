@@ -6,32 +6,35 @@ import numpy as np
 
 from .._problem.problem import Problem
 from .noise import Scatter
-from .residuals import Miss
-from .verdict import ERROR_LIMIT, MISS_LIMIT, Verdict, named, subject, worst_term
+from .limits import NOISE, TRUST
+from .residuals import Residuals
+from .._problem.readings import equations_on_points
+from .._internal.aliases import AnyArray
+from .verdict import Verdict, named, subject, worst_term
 
 
-def reasons(problem: Problem, verdict: Verdict, missed: Mapping[str, Miss]) -> Iterator[str]:
+def reasons(problem: Problem, verdict: Verdict, missed: Mapping[str, Residuals]) -> Iterator[str]:
     """What speaks against a solution, with the causes before their effects."""
-    given = problem.equations_on_points
+    given = equations_on_points(problem)
     for name in given:
         yield (
             f"Term {name!r} is an equation on given points, so there are no fresh ones to judge it "
             "on, and it may fail between them. State it on a region, such as the domain; to train "
             "on those points, pass them in train(points=...)."
         )
-    for name, miss in missed.items():
-        assert miss.narrow is not None
+    for name, term in missed.items():
+        assert term.narrow is not None
         yield (
-            f"Term {name!r} has a narrow feature at {miss.narrow.where}, which the solution does "
-            f"not meet. It fills only {miss.narrow.share:.1e} of its place, so few points or none "
+            f"Term {name!r} has a narrow feature at {term.narrow.where}, which the solution does "
+            f"not meet. It fills only {term.narrow.share:.1e} of its place, so few points or none "
             "fall in it. If the physics allows, spread the same total over a wider one."
         )
     for name, fault in verdict.misfits.items():
         yield f"Term {name!r} {fault}."
-    failing = {n: v for n, v in verdict.residuals.items() if not v <= MISS_LIMIT}
+    failing = {n: v for n, v in verdict.residuals.items() if not v <= TRUST.residual}
     for name, value in failing.items():
         if name not in verdict.misfits:
-            limit = f"the limit is {MISS_LIMIT:g}"
+            limit = f"the limit is {TRUST.residual:g}"
             yield f"{subject(name)} misses by {value:.1e} of its scale; {limit}."
     free = verdict.undetermined
     if not given and (fields := [name for name in free if name in problem.fields]):
@@ -46,15 +49,15 @@ def reasons(problem: Problem, verdict: Verdict, missed: Mapping[str, Miss]) -> I
         )
     culprit = "" if failing else f" The worst term is {named(worst_term(verdict.residuals))}."
     for name, error in verdict.errors.items():
-        if name not in free and error > ERROR_LIMIT:
+        if name not in free and error > TRUST.error:
             yield (
                 f"The residuals imply an error of {error:.1e} of the variation of {name!r}; the "
-                f"limit is {ERROR_LIMIT:g}.{culprit}"
+                f"limit is {TRUST.error:g}.{culprit}"
             )
 
 
 def uncertainty(
-    verdict: Verdict, values: Mapping[str, float], scatters: Mapping[str, Scatter]
+    verdict: Verdict, values: Mapping[str, AnyArray], scatters: Mapping[str, Scatter]
 ) -> Iterator[str]:
     """What the noise leaves open, and how the readings scatter."""
     if not any(verdict.uncertainties.values()):
@@ -71,8 +74,9 @@ def uncertainty(
         if 0 < spread < np.inf:
             value = float(values[name])
             magnitudes = np.floor(np.log10([abs(value) or spread, spread]))
-            digits = int(np.clip(2 + magnitudes[0] - magnitudes[1], 2, 15))
-            vague = ", so it is not determined to even one digit" * (2 * spread > abs(value))
+            digits = int(np.clip(2 + magnitudes[0] - magnitudes[1], 2, NOISE.most_digits))
+            is_vague = spread > NOISE.vague * abs(value)
+            vague = ", so it is not determined to even one digit" if is_vague else ""
             yield f"{name} = {value:#.{digits}g} ± {spread:#.2g} (one standard error){vague}."
     for name, one in scatters.items():
         if one.noise and not one.fault:
@@ -83,7 +87,7 @@ def uncertainty(
 
 
 def _percent(share: float) -> str:
-    return f"{100 * share:.2g}%" if share < 0.1 else f"{share:,.0%}"
+    return f"{100 * share:.2g}%" if share < NOISE.two_digit_share else f"{share:,.0%}"
 
 
 def _listed(names: Sequence[str]) -> str:

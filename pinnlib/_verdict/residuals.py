@@ -1,29 +1,33 @@
 """How far each term is from zero, on points that training has not seen."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from copy import replace
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from numpy.random import Generator
 
-from .._internal.formulas import taking
+from .._internal.aliases import Columns, Tables
+from .._internal.chunks import in_chunks
+from .._internal.formulas import Formula, taking
 from .._internal.precision import cast, precision
-from .._networks.ansatz import Model, constraints
-from .._networks.jets import Jet
+from .._networks.ansatz import Model
 from .._problem.names import Expression
-from .._problem.problem import Problem, Term
-from .._problem.region import Columns, Points, Region
-from .._train.objective import in_chunks
+from .._problem.place import Place
+from .._problem.problem import Problem, with_term
+from .._problem.readings import readings
+from .._problem.region import Region
+from .._problem.term import Term
+from .._train.evaluation import read
 from .features import Features, find_features, near_corners
+from .limits import FRESH, VARIATION
 from .scales import linearize, wavenumber
-
-EVEN, GRADED = 8192, 2048
-NOISE_ALLOWANCE = 1.5
-BALANCED = 0.01  # of an equation's own derivatives at a point: so small a residual has met it
-SPIKE = 0.02  # what a spike's root mean square counts for, beside its integral
 
 
 @dataclass(frozen=True)
@@ -42,12 +46,12 @@ class Narrow:
 
 
 @dataclass(frozen=True)
-class Miss:
+class Residuals:
     """One term's residuals.
 
     Attributes:
-        points: On a region, ``EVEN`` uniform points and then ``GRADED`` ones that crowd its edges.
-        residuals: Shape (components, N).
+        points: On a region, uniform points and then some that crowd its edges.
+        values: Shape (components, N).
         counted: The points that stand for the place: the uniform ones, away from corners.
         stiffness: The residual that a smooth error of one in each field would cause, shape
             (components, fields). The last column is for unknowns, in a term that has no field.
@@ -56,7 +60,7 @@ class Miss:
     """
 
     points: Columns
-    residuals: np.ndarray
+    values: np.ndarray
     counted: np.ndarray
     stiffness: np.ndarray
     noise: np.ndarray
@@ -65,30 +69,35 @@ class Miss:
     @property
     def squares(self) -> np.ndarray:
         """‖r‖² at each point that is counted."""
-        return np.sum(self.residuals[:, self.counted] ** 2, axis=0)
+        return np.sum(self.values[:, self.counted] ** 2, axis=0)
+
+    @property
+    def mean_squares(self) -> np.ndarray:
+        """Of each component, over the points that are counted."""
+        return np.mean(self.values[:, self.counted] ** 2, axis=1)
 
     def worst(self, domain: Region) -> str:
         """The largest residual and its place, in words."""
         row = np.flatnonzero(self.counted)[np.argmax(self.squares)]
-        size = np.linalg.norm(self.residuals[:, row])
+        size = np.linalg.norm(self.values[:, row])
         return f"its residual reaches {size:.2g} at {self.where(row, domain)}"
 
-    def where(self, row: Any, domain: Region) -> str:
-        return _where(self.points, row, domain, 3)
+    def where(self, row: int, domain: Region) -> str:
+        return _where(self.points, row, domain, FRESH.digits)
 
     def scale(self, variation: np.ndarray) -> np.ndarray:
         """The residual that errors as large as the fields' variation would cause."""
         return self.stiffness @ np.append(variation, 1)
 
     def typical(self, variation: np.ndarray) -> float:
-        """The median residual over the scale, which ignores a few bad places."""
-        middle = np.median(np.abs(self.residuals[:, self.counted]), axis=1) * (self.noise == 0)
-        return _worst_ratio(middle, self.scale(variation))
+        """The median residual over the scale, which ignores a few bad places; none if it is noisy."""
+        middle = np.median(np.abs(self.values[:, self.counted]), axis=1)
+        return _worst_ratio(np.where(self.noise == 0, middle, 0), self.scale(variation))
 
     def relative(self, variation: np.ndarray) -> float:
         """The root-mean-square residual beyond the noise, over the scale; the worst component."""
-        squares = np.mean(self.residuals[:, self.counted] ** 2, axis=1)
-        beyond = np.sqrt(np.maximum(squares - (NOISE_ALLOWANCE * self.noise) ** 2, 0))
+        allowed = (FRESH.noise_allowance * self.noise) ** 2
+        beyond = np.sqrt(np.maximum(self.mean_squares - allowed, 0))
         return _worst_ratio(beyond, self.scale(variation))
 
     def unseen(self, variation: np.ndarray) -> float:
@@ -96,23 +105,14 @@ class Miss:
         return _worst_ratio(self.narrow.size, self.scale(variation)) if self.narrow else 0.0
 
 
-def _where(points: Columns, row: Any, domain: Region, digits: int) -> str:
-    return ", ".join(f"{name}={points[name][row]:.{digits}g}" for name in domain.names)
-
-
-def _worst_ratio(sizes: np.ndarray, scales: np.ndarray) -> float:
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return float(np.where(sizes == 0, 0, sizes / scales).max())
-
-
 @dataclass(frozen=True)
 class Survey:
-    """Each term's :class:`Miss`, and the fields, shape (fields, EVEN), at points ``inside``.
+    """Each term's :class:`Residuals`, and the fields, shape (fields, N), at points ``inside``.
 
     A field's ``swing`` is the variation that its typical derivatives amount to.
     """
 
-    misses: dict[str, Miss]
+    terms: dict[str, Residuals]
     inside: Columns
     fields: np.ndarray
     swings: np.ndarray
@@ -122,17 +122,28 @@ class Survey:
         return variation(self.fields.mean(axis=1), self.fields.var(axis=1))
 
 
+class _Measured(NamedTuple):
+    """One term at its points."""
+
+    residuals: np.ndarray  # (components, N)
+    slopes: dict[str, np.ndarray]  # by argument, the mean size of the residual's slope in it
+    arguments: Columns  # the fields and their derivatives
+    parts: np.ndarray  # the summed sizes of the derivatives' parts in the residual, (components, N)
+
+
 def variation(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """Each field's standard deviation. A constant one is judged by a small part of its size."""
-    return np.maximum(np.sqrt(variance), 1e-6 * np.abs(mean))
+    return np.maximum(np.sqrt(variance), VARIATION.least * np.abs(mean))
 
 
 def with_seams(problem: Problem, model: Model) -> Problem:
     """The problem with its periodicity as terms, if a hard constraint could break that."""
-    if not constraints(model.ansatz):
+    if not _constraints(model):
         return problem
+    fields = list(problem.fields)
     for name in problem.domain.periodic:
-        axis, fields, wanted = problem.domain.names.index(name), list(problem.fields), set()
+        axis = problem.domain.names.index(name)
+        wanted: set[str] = set()
         for expression in problem.expressions.values():
             for d in expression.derivatives:
                 if name in problem.fields[fields[d.field]]:
@@ -140,125 +151,153 @@ def with_seams(problem: Problem, model: Model) -> Problem:
                     wanted |= {"_".join([fields[d.field], *[name] * k]) for k in orders}
         if wanted:
             seam = Term(problem.domain.across(name), taking(sorted(wanted), lambda *values: values))
-            problem = problem.with_term(f"periodic in {name}", seam)
+            problem = with_term(problem, f"periodic in {name}", seam)
     return problem
 
 
 def survey(problem: Problem, model: Model) -> Survey:
     """Evaluate every term on fresh points, and in its narrow features, in float64."""
-    rng, domain = np.random.default_rng(2**63), problem.domain
-    places = {name: term.place for name, term in problem.terms.items()}
-    points = {n: p.columns if isinstance(p, Points) else _draw(p, rng) for n, p in places.items()}
-    inside = domain.from_unit(rng.random((len(domain.names), EVEN)))
+    rng = np.random.default_rng(FRESH.seed)
+    domain = problem.domain
+    points = {name: table.columns for name, table in problem.tables.items()}
+    points |= {name: _fresh_points(region, rng) for name, region in problem.regions.items()}
+    inside = domain.sample(FRESH.even, rng)
     model, constants = cast((model, problem.constants), np.float64)
+    places = {name: term.place for name, term in problem.terms.items()}
 
-    def measure(points: Mapping[str, Columns]) -> Any:
+    def measure(points: Tables) -> tuple[np.ndarray, dict[str, _Measured]]:
         with precision("float64"):
             given = (model, problem.expressions, places, constants, points, inside, domain.names)
             return jax.device_get(_measure(*given))
 
     fields, measured = measure(points)
-    misses, swings, readings = {}, np.zeros(len(fields)), problem.readings
-    for name, place in places.items():
-        if (used := problem.used.get(name)) == 0:
+    noises = readings(problem)
+    terms = {}
+    for name, term in problem.terms.items():
+        if term.is_idle:
             continue
-        found, derivatives = measured[name], problem.expressions[name].derivatives
-        stiffness = np.zeros((len(found.residuals), len(fields) + 1))
-        for d in derivatives:
-            stiffness[:, d.field] += wavenumber(d, domain) * found.slopes[d.name]
-            if d.order and place.fills_domain:
-                swing = np.median(np.abs(found.arguments[d.name][:EVEN])) / wavenumber(d, domain)
-                swings[d.field] = max(swings[d.field], swing)
-        if not derivatives:
-            sizes = (abs(v) * found.slopes.get(k, 0) for k, v in model.unknowns.items())
-            stiffness[:, -1] = sum(sizes)
-        count = found.residuals.shape[1]
-        counted = np.arange(count) < (used or count)
-        if isinstance(place, Region):
-            counted = (np.arange(count) < EVEN) & ~near_corners(domain, points[name])
-        noise = readings.get(name, np.zeros(len(found.residuals)))
-        misses[name] = Miss(points[name], found.residuals, counted, stiffness, noise)
-        narrow = [
-            _narrow(features, measure(points | {name: features.points})[1][name], domain)
-            for features in _features(problem, model, name)
-        ]
-        worst = max(narrow, key=lambda one: one.size.sum(), default=None)
-        misses[name] = replace(misses[name], narrow=worst)
-    return Survey(misses, inside, fields, swings)
+        found = measured[name]
+        components, count = found.residuals.shape
+        counted = term.mask(count)
+        if name in problem.regions:
+            counted = (np.arange(count) < FRESH.even) & ~near_corners(domain, points[name])
+        narrow = []
+        for features in _features(problem, model, name):
+            _, within = measure(points | {name: features.points})
+            narrow.append(_narrow(features, within[name], domain))
+        terms[name] = Residuals(
+            points[name],
+            found.residuals,
+            counted,
+            stiffness=_stiffness(problem, model, name, found),
+            noise=noises.get(name, np.zeros(components)),
+            narrow=max(narrow, key=lambda one: one.size.sum(), default=None),
+        )
+    equations = {name: measured[name] for name in problem.equations if name in terms}
+    return Survey(terms, inside, fields, _swings(problem, equations))
 
 
-class _Measured(NamedTuple):
-    """One term at its points."""
+def with_noise(found: Survey, noises: Mapping[str, np.ndarray]) -> Survey:
+    noisy = {name: replace(found.terms[name], noise=noise) for name, noise in noises.items()}
+    return replace(found, terms=found.terms | noisy)
 
-    residuals: Any  # (components, N)
-    slopes: dict[str, Any]  # by argument, the mean size of the residual's slope; (components,)
-    arguments: Columns  # the fields and their derivatives
-    parts: Any  # the sum of the sizes of the derivatives' parts in the residual, (components, N)
+
+def _stiffness(problem: Problem, model: Model, name: str, found: _Measured) -> np.ndarray:
+    derivatives = problem.expressions[name].derivatives
+    stiffness = np.zeros((len(found.residuals), len(problem.fields) + 1))
+    for d in derivatives:
+        stiffness[:, d.field] += wavenumber(d, problem.domain) * found.slopes[d.name]
+    if not derivatives:
+        stiffness[:, -1] = sum(abs(v) * found.slopes.get(k, 0) for k, v in model.unknowns.items())
+    return stiffness
+
+
+def _swings(problem: Problem, equations: Mapping[str, _Measured]) -> np.ndarray:
+    swings = np.zeros(len(problem.fields))
+    for name, found in equations.items():
+        for d in problem.expressions[name].derivatives:
+            if d.order:
+                typical = np.median(np.abs(found.arguments[d.name][: FRESH.even]))
+                swings[d.field] = max(swings[d.field], typical / wavenumber(d, problem.domain))
+    return swings
+
+
+def _constraints(model: Model) -> list[Formula]:
+    """The different formulas of its hard constraints."""
+    return list(dict.fromkeys(one for one in jax.tree.leaves(model.ansatz) if type(one) is Formula))
 
 
 def _features(problem: Problem, model: Model, name: str) -> list[Features]:
     """Those of a term's own formula, and those that hard constraints build into the fields."""
-    place, shared = problem.terms[name].place, problem.constants | model.unknowns
-    if not isinstance(place, Region) or place.paired:
+    region = problem.regions.get(name)
+    if region is None or region.paired:
         return []
-    formulas = [problem.expressions[name].formula, *constraints(model.ansatz)]
-    found = [find_features(f, place, problem.domain, shared, EVEN + GRADED) for f in formulas]
+    shared = problem.constants | model.unknowns
+    count = FRESH.even + FRESH.graded
+    formulas = [problem.expressions[name].formula, *_constraints(model)]
+    found = [find_features(one, region, problem.domain, shared, count) for one in formulas]
     return [features for features in found if features]
 
 
 def _narrow(features: Features, found: _Measured, domain: Region) -> Narrow:
     with np.errstate(all="ignore"):  # a run that diverged overflows
-        unmet = np.maximum(np.abs(found.residuals) - BALANCED * found.parts, 0)
+        unmet = np.maximum(np.abs(found.residuals) - FRESH.balanced * found.parts, 0)
         size = unmet @ features.shares
         if not found.parts.any():  # a value is wrong by its residual, however narrow the spike
-            size = np.maximum(size, SPIKE * np.sqrt(unmet**2 @ features.shares))
+            size = np.maximum(size, FRESH.spike * np.sqrt(unmet**2 @ features.shares))
         heights = unmet.sum(axis=0)
         share = (heights @ features.shares) ** 2 / (heights**2 @ features.shares)
-        row = np.argmax(heights * (features.shares > 0))
-    return Narrow(size, float(share), _where(features.points, row, domain, 5))
+        row = int(np.argmax(np.where(features.shares > 0, heights, 0)))
+    return Narrow(size, float(share), _where(features.points, row, domain, FRESH.narrow_digits))
 
 
-def _draw(region: Any, rng: np.random.Generator) -> Columns:
-    unit = rng.random((len(region.names), EVEN + GRADED if region.free else 1))
-    if region.free:
-        # A network can hide a thin layer at an edge, between any uniform points.
-        axes = rng.choice([region.names.index(name) for name in region.free], GRADED)
-        distance = 0.1 * 10 ** (-4 * rng.random(GRADED))
-        unit[axes, EVEN + np.arange(GRADED)] = abs(rng.integers(2, size=GRADED) - distance)
-    parts = [region.from_unit(part) for part in (unit[:, :EVEN], unit[:, EVEN:]) if part.size]
+def _fresh_points(region: Region, rng: Generator) -> Columns:
+    if not region.free:
+        return region.sample(1, rng)
+    unit = rng.random((len(region.names), FRESH.even + FRESH.graded))
+    even, graded = np.split(unit, [FRESH.even], axis=1)
+    axes = rng.choice([region.names.index(name) for name in region.free], FRESH.graded)
+    distance = FRESH.farthest * 10 ** (-FRESH.decades * rng.random(FRESH.graded))
+    graded[axes, np.arange(FRESH.graded)] = abs(rng.integers(2, size=FRESH.graded) - distance)
+    parts = [region.from_unit(even), region.from_unit(graded)]
     return {name: np.concatenate([part[name] for part in parts]) for name in region.names}
+
+
+def _where(points: Columns, row: int, domain: Region, digits: int) -> str:
+    return ", ".join(f"{name}={points[name][row]:.{digits}g}" for name in domain.names)
+
+
+def _worst_ratio(sizes: np.ndarray, scales: np.ndarray) -> float:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(np.where(sizes == 0, 0, sizes / scales).max())
 
 
 @eqx.filter_jit
 def _measure(
     model: Model,
     expressions: Mapping[str, Expression],
-    places: Mapping[str, Any],
-    constants: dict[str, Any],
-    points: Mapping[str, Columns],
+    places: Mapping[str, Place],
+    constants: dict[str, np.ndarray],
+    points: Tables,
     inside: Columns,
     names: tuple[str, ...],
-) -> Any:
-    def arguments(table: Columns, expression: Expression | None) -> Any:
-        def read(part: Columns) -> Any:
-            stacked = jnp.stack([part[name] for name in names])
-            needed = expression.indices if expression else []
-            jet = model.ansatz.push(Jet.of_coordinates(stacked, needed))
-            if expression is None:
-                return jet.value
-            return jnp.stack([stacked[0], *(d.read(jet, part) for d in expression.derivatives)])
-
-        return in_chunks(read, table, EVEN + GRADED)
+) -> tuple[Array, dict[str, _Measured]]:
+    def derivatives(expression: Expression, table: Columns) -> Array:
+        """A row for each, after one more that stands in if there is none."""
+        stacked = jnp.stack([table[name] for name in names])
+        jet = model.ansatz.fields_at(stacked, expression.indices)
+        return jnp.stack([stacked[0], *(read(d, jet, table) for d in expression.derivatives)])
 
     measured = {}
     for name, expression in expressions.items():
-        table = places[name].expand(points[name])
-        read = zip(expression.derivatives, arguments(table, expression)[1:], strict=True)
-        values = {derivative.name: column for derivative, column in read}
+        place = places[name]
+        table = place.expand(points[name])
+        _, *rows = in_chunks(partial(derivatives, expression), table, FRESH.even + FRESH.graded)
+        values = {d.name: row for d, row in zip(expression.derivatives, rows, strict=True)}
         residuals, slopes = linearize(expression, table | values, constants | model.unknowns)
-        even = slice(EVEN if isinstance(places[name], Region) else None)
+        even = slice(FRESH.even if isinstance(place, Region) else None)
         sizes = {k: jnp.abs(slope[:, even]).mean(axis=1) for k, slope in slopes.items()}
         parts = (abs(slopes[d.name] * values[d.name]) for d in expression.derivatives if d.order)
         total = sum(parts, jnp.zeros_like(residuals))
-        measured[name] = _Measured(places[name].combine(residuals), sizes, values, total)
-    return arguments(inside, None), measured
+        measured[name] = _Measured(place.combine(residuals), sizes, values, total)  # type: ignore[arg-type]
+    return model.ansatz.fields_at(jnp.stack([inside[name] for name in names]), []).value, measured

@@ -1,34 +1,55 @@
 """The natural size of fields and of terms, found by linearising each term in its arguments."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import numpy as np
 from jax import Array
 
-from .._internal.precision import cast
-from .._methods.designs import draw_points
+from .._internal.aliases import AnyArray, Columns
+from .._internal.chunks import count_points
+from .._internal.precision import cast, precision
 from .._problem.names import Derivative, Expression
 from .._problem.problem import Problem
-from .._problem.region import Columns, Points, Region
+from .._problem.readings import readings
+from .._problem.region import Region
+from .._train.batch import draw_points
+from .limits import SCALES
 
-SAMPLE_SIZE = 8192
-DATA_PULL = 1e-2  # the weight of noisy data beside an equation's, to which they must yield
+
+class FieldScales(NamedTuple):
+    """About which level each field varies, and by how much."""
+
+    offsets: dict[str, float]
+    scales: dict[str, float]
+
+    def as_arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array([*self.offsets.values()]), np.array([*self.scales.values()])
+
+
+class _Row(NamedTuple):
+    """One component of one term."""
+
+    term: str
+    component: int
 
 
 @eqx.filter_jit
 def linearize(
-    expression: Expression, columns: Columns, shared: Mapping[str, Any]
+    expression: Expression, columns: Columns, shared: Mapping[str, AnyArray]
 ) -> tuple[Array, dict[str, Array]]:
     """The residual, and its partial derivative in each scalar argument; all (components, N)."""
 
-    def at_point(row: Columns) -> Any:
+    def at_point(row: Columns) -> tuple[Array, dict[str, Array]]:
         values = {name: {**shared, **row}[name] for name in expression.formula.names}
         scalars = {name: value for name, value in values.items() if not value.ndim}
-        function = lambda scalars: expression.formula.at_point(values | scalars)
-        return function(scalars), jax.jacfwd(function)(scalars)
+
+        def residual(scalars: Columns) -> Array:
+            return expression.formula.at_point(values | scalars)
+
+        return residual(scalars), jax.jacfwd(residual)(scalars)
 
     return jax.vmap(at_point, out_axes=1)(columns)
 
@@ -42,26 +63,39 @@ class _Trial:
     """The terms at fresh points, with random values for the fields and their derivatives."""
 
     def __init__(self, problem: Problem, unknowns: Mapping[str, float]) -> None:
-        self.problem, self.rng = problem, np.random.default_rng(0)
+        self.problem = problem
+        self.rng = np.random.default_rng(0)
         self.shared = problem.constants | {name: np.array(v) for name, v in unknowns.items()}
-        places = {name: term.place for name, term in problem.terms.items()}
-        counts = {n: SAMPLE_SIZE for n, p in places.items() if isinstance(p, Region) and p.free}
+        counts = {name: SCALES.points for name, region in problem.regions.items() if region.free}
         points = draw_points(problem, counts, self.rng)
-        self.tables = {name: cast(p.expand(points[name]), np.float64) for name, p in places.items()}
+        self.tables = {
+            name: cast(term.place.expand(points[name]), np.float64)
+            for name, term in problem.terms.items()
+        }
 
-    def __call__(self, name: str, offsets: Any, spread: Any) -> Any:
+    def linearized(
+        self, name: str, offsets: np.ndarray, spread: np.ndarray
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """A term's residuals and slopes, with its fields scattered about their offsets."""
-        expression, table = self.problem.expressions[name], dict(self.tables[name])
+        expression = self.problem.expressions[name]
+        table = dict(self.tables[name])
         for d in expression.derivatives:
-            noise = self.rng.normal(size=len(table[self.problem.domain.names[0]]))
+            noise = self.rng.normal(size=count_points(table))
             centre = 0 if d.order else offsets[d.field]
             table[d.name] = centre + spread[d.field] * wavenumber(d, self.problem.domain) * noise
-        finite = lambda a: np.nan_to_num(a, posinf=0, neginf=0)
-        return jax.tree.map(finite, jax.device_get(linearize(expression, table, self.shared)))
+        found = jax.device_get(linearize(expression, table, self.shared))
+        return jax.tree.map(lambda array: np.nan_to_num(array, posinf=0, neginf=0), found)
 
-    def parts(self, name: str, offsets: Any, sizes: Any) -> Any:
+    def imbalance(self, row: _Row, offsets: np.ndarray, spread: np.ndarray) -> float:
+        """The mean size of one residual."""
+        residuals, _ = self.linearized(row.term, offsets, spread)
+        return np.abs(residuals[row.component]).mean()
+
+    def parts(
+        self, name: str, offsets: np.ndarray, sizes: np.ndarray
+    ) -> tuple[dict[str, np.ndarray], dict[Derivative, np.ndarray]]:
         """The mean size of each slope, and of each derivative's part in the term, by component."""
-        slopes = self(name, offsets, sizes)[1]
+        _, slopes = self.linearized(name, offsets, sizes)
         slopes = {argument: np.abs(slope).mean(axis=1) for argument, slope in slopes.items()}
         return slopes, {
             d: slopes[d.name] * sizes[d.field] * wavenumber(d, self.problem.domain)
@@ -69,147 +103,171 @@ class _Trial:
         }
 
 
-def field_scales(problem: Problem) -> tuple[dict[str, float], dict[str, float]]:
+@precision("float64")
+def field_scales(problem: Problem) -> FieldScales:
     """An offset and a scale for each field, so that the network's outputs are of order one.
 
     Conditions on a field's value give its offset and a first scale. Each other equation then
     says how large the field must be to balance its residual at that offset.
     """
-    count, trial = len(problem.fields), _Trial(problem, problem.unknowns)
-    offsets, scales = np.zeros(count), np.zeros(count)
-    linearized = lambda name, spread: trial(name, offsets, spread)
+    trial = _Trial(problem, problem.unknowns)
+    offsets, scales, equations = _from_conditions(trial)
+    unstated = np.flatnonzero(scales == 0)
+    scales = _balanced(trial, equations, offsets, scales)
+    scales = np.where(scales > 0, scales, np.where(offsets != 0, np.abs(offsets), 1))
+    scales = _rebalanced(trial, equations, offsets, scales, unstated)
+    overrides = {name: size for name, size in problem.scales.items() if name in problem.fields}
+    return FieldScales(
+        dict(zip(problem.fields, offsets.tolist(), strict=True)),
+        dict(zip(problem.fields, scales.tolist(), strict=True)) | overrides,
+    )
 
-    values: list[list[np.ndarray]] = [[] for _ in range(count)]
+
+def _from_conditions(trial: _Trial) -> tuple[np.ndarray, np.ndarray, list[_Row]]:
+    """The mean and spread of the values that conditions give each field; and all other rows."""
+    problem = trial.problem
+    offsets = np.zeros(len(problem.fields))
+    scales = np.zeros(len(problem.fields))
+    values: list[list[np.ndarray]] = [[] for _ in problem.fields]
     equations = []
     for name, term in problem.terms.items():
-        if isinstance(term.place, Region) and term.place.paired:
+        if name in problem.regions and problem.regions[name].paired:
             continue
-        residuals, slopes = linearized(name, scales)
-        condition = not isinstance(term.place, Region) or term.place.fixed
+        residuals, slopes = trial.linearized(name, offsets, scales)
         for c, residual in enumerate(residuals):
             active = [d for d in problem.expressions[name].derivatives if slopes[d.name][c].any()]
-            if condition and len(active) == 1 and not active[0].order:
+            if not term.place.fills_domain and len(active) == 1 and not active[0].order:
                 slope = slopes[active[0].name][c]
                 values[active[0].field].append(-residual[slope != 0] / slope[slope != 0])
             else:
-                equations.append((name, c))
+                equations.append(_Row(name, c))
     for field, targets in enumerate(values):
         if targets:
             offsets[field] = np.mean([target.mean() for target in targets])
             spread = np.sqrt(np.mean([np.mean((v - offsets[field]) ** 2) for v in targets]))
-            scales[field] = spread * (spread > 1e-12 * abs(offsets[field]))
+            scales[field] = spread if spread > SCALES.rounding * abs(offsets[field]) else 0
+    return offsets, scales, equations
 
-    given = scales > 0
 
-    # The first sweep balances against sources; later ones, against fields that have a scale.
+def _balanced(
+    trial: _Trial, equations: list[_Row], offsets: np.ndarray, scales: np.ndarray
+) -> np.ndarray:
+    """The first sweep balances against sources; later ones, against fields that have a scale."""
+    count = len(scales)
     for sweep in range(count + 1):
         needed = np.full(count, np.inf)
-        for name, c in equations:
-            imbalance = np.abs(linearized(name, scales * (sweep > 0))[0][c]).mean()
-            slopes, stiffness = linearized(name, scales)[1], np.zeros(count)
-            for d in problem.expressions[name].derivatives:
-                stiffness[d.field] += np.abs(slopes[d.name][c]).mean() * wavenumber(
-                    d, problem.domain
-                )
+        for row in equations:
+            imbalance = trial.imbalance(row, offsets, scales if sweep else np.zeros(count))
+            _, slopes = trial.linearized(row.term, offsets, scales)
+            stiffness = np.zeros(count)
+            for d in trial.problem.expressions[row.term].derivatives:
+                slope = np.abs(slopes[d.name][row.component]).mean()
+                stiffness[d.field] += slope * wavenumber(d, trial.problem.domain)
             felt = imbalance * stiffness > 0
             needed[felt] = np.minimum(needed[felt], imbalance / stiffness[felt])
         settle = np.isfinite(needed) & ((scales == 0) | (sweep == 0))
-        scales[settle] = np.maximum(scales, needed)[settle]
+        scales = np.where(settle, np.maximum(scales, needed), scales)
         if scales.all():
             break
-    scales = np.where(scales > 0, scales, np.where(offsets != 0, np.abs(offsets), 1))
-    _rebalance(trial, equations, offsets, scales, np.flatnonzero(~given))
-    by_field = lambda numbers: dict(zip(problem.fields, numbers.tolist(), strict=True))
-    overrides = {name: s for name, s in problem.scales.items() if name in problem.fields}
-    return by_field(offsets), by_field(scales) | overrides
+    return scales
 
 
-def _rebalance(
-    trial: _Trial, equations: list[tuple[str, int]], offsets: Any, scales: np.ndarray, fields: Any
-) -> None:
+def _rebalanced(
+    trial: _Trial,
+    equations: list[_Row],
+    offsets: np.ndarray,
+    scales: np.ndarray,
+    fields: np.ndarray,
+) -> np.ndarray:
     """Move scales until no field's part in an equation dwarfs all the rest, or is dwarfed in all.
 
     The linear estimate misses terms such as 10⁷ b², which vanish at the offset.
     """
-    size = lambda name, c, spread: np.abs(trial(name, offsets, spread)[0][c]).mean()
+    scales = scales.copy()
     moving: set[int] = set()
-    for _ in range(40):
+    for _ in range(SCALES.most_rounds):
         before = scales.copy()
         for field in fields:
-            others, ratios = np.where(np.arange(len(scales)) == field, 0, scales), []
-            for name, c in equations:
-                parts = trial.parts(name, offsets, scales)[1]
-                own = sum(part[c] for d, part in parts.items() if d.field == field)
-                if own and (rest := size(name, c, others)):
+            others = np.where(np.arange(len(scales)) == field, 0, scales)
+            ratios = []
+            for row in equations:
+                parts = trial.parts(row.term, offsets, scales)[1]
+                own = sum(part[row.component] for d, part in parts.items() if d.field == field)
+                if own and (rest := trial.imbalance(row, offsets, others)):
                     ratios.append(rest / own)
             ratio = min(ratios, default=1)
-            if ratio < 1e-3 or (field in moving and not 0.3 < ratio < 3):
+            is_balanced = SCALES.balanced_from < ratio < SCALES.balanced_to
+            if ratio < SCALES.dwarfed or (field in moving and not is_balanced):
                 moving.add(field)
-                scales[field] *= ratio ** (1 / 3)
+                scales[field] *= ratio**SCALES.step
         if (scales == before).all():
-            return
+            break
+    return scales
 
 
+@precision("float64")
 def unknown_scales(
-    problem: Problem,
-    values: Mapping[str, float],
-    offsets: Mapping[str, float],
-    scales: Mapping[str, float],
+    problem: Problem, values: Mapping[str, float], natural: FieldScales
 ) -> dict[str, float]:
     """The change in each unknown that moves a term by as much as the fields do."""
-    trial, found = _Trial(problem, values), dict.fromkeys(values, np.inf)
+    trial = _Trial(problem, values)
+    found = dict.fromkeys(values, np.inf)
     for name in problem.terms:
-        slopes, parts = trial.parts(name, [*offsets.values()], [*scales.values()])
+        slopes, parts = trial.parts(name, *natural.as_arrays())
         size = np.sum(list(parts.values()), axis=0)
         for unknown in found.keys() & slopes.keys():
-            if (felt := slopes[unknown] * size > 0).any():
+            felt = slopes[unknown] * size > 0
+            if felt.any():
                 found[unknown] = min(found[unknown], *(size[felt] / slopes[unknown][felt]))
     return {k: float(s if np.isfinite(s) else abs(values[k]) or 1) for k, s in found.items()}
 
 
-def time_scale(
-    problem: Problem, offsets: Mapping[str, float], scales: Mapping[str, float]
-) -> float:
+@precision("float64")
+def time_scale(problem: Problem, time: str, natural: FieldScales) -> float:
     """The shortest time in which an equation changes a smooth field by its own size."""
-    domain, trial = problem.domain, _Trial(problem, problem.unknowns)
-    axis, span = domain.names.index("t"), float(np.ptp(domain.bounds["t"]))
+    trial = _Trial(problem, problem.unknowns)
+    axis = problem.domain.names.index(time)
+    span = float(np.ptp(problem.domain.bounds[time]))
     rate = 1 / span
     for name in problem.terms:
-        parts = trial.parts(name, [*offsets.values()], [*scales.values()])[1]
+        _, parts = trial.parts(name, *natural.as_arrays())
+        orders = [d.index.count(axis) for d in parts]
         for component in np.transpose(list(parts.values())):
-            by_order = np.trim_zeros(
-                np.bincount([d.index.count(axis) for d in parts], component), "b"
-            )
+            by_order = np.trim_zeros(np.bincount(orders, component), "b")
             for gap, lower in enumerate(by_order[-2::-1], start=1):
                 rate = max(rate, np.pi / span * (lower / by_order[-1]) ** (1 / gap))
     return 1 / rate
 
 
-def small_terms(
-    problem: Problem, offsets: Mapping[str, float], scales: Mapping[str, float]
-) -> dict[str, tuple[list[str], float]]:
-    """The equations whose highest derivatives are under a fiftieth of the rest, for a smooth field.
+class SmallTerm(NamedTuple):
+    """An equation's highest derivatives, and their part in it beside that of the rest."""
 
-    Each comes with those derivatives' names and that ratio. Its solution is likely to have a layer.
-    """
-    trial, found = _Trial(problem, problem.unknowns), {}
+    arguments: list[str]
+    ratio: float
+
+
+@precision("float64")
+def small_terms(problem: Problem, natural: FieldScales) -> dict[str, SmallTerm]:
+    """The equations whose highest derivatives are so weak that a layer is likely."""
+    trial = _Trial(problem, problem.unknowns)
+    found = {}
     for name in problem.equations:
-        parts = trial.parts(name, [*offsets.values()], [*scales.values()])[1]
+        _, parts = trial.parts(name, *natural.as_arrays())
         top = max((d.order for d in parts), default=0)
         highest = sum(part.sum() for d, part in parts.items() if d.order == top)
         rest = sum(part.sum() for d, part in parts.items() if d.order < top)
-        if top > 1 and 0 < highest < rest / 50:
-            found[name] = ([d.name for d in parts if d.order == top], float(highest / rest))
+        if top > 1 and 0 < highest < rest / SCALES.layer:
+            found[name] = SmallTerm([d.name for d in parts if d.order == top], float(highest / rest))
     return found
 
 
-def noise_weights(problem: Problem, pull: float = DATA_PULL) -> dict[str, float]:
+def noise_weights(problem: Problem, pull: float = SCALES.data_pull) -> dict[str, float]:
     """For scaled rows: noisy data count by their precision, and together by ``pull``."""
     precisions = {}
-    for name, noise in problem.readings.items():
+    for name, noise in readings(problem).items():
         if noise.any():
-            place = problem.terms[name].place
-            count = problem.used.get(name, len(place)) if isinstance(place, Points) else 1
+            table = problem.tables.get(name)
+            count = 1 if table is None else problem.terms[name].mask(len(table)).sum()
             precisions[name] = count / noise[0] ** 2
     total = sum(precisions.values()) or 1.0
-    return {name: pull * precision / total for name, precision in precisions.items()}
+    return {name: pull * own / total for name, own in precisions.items()}

@@ -3,11 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from .._problem.problem import HANDOVER
-
-# These limits were set on the gallery, by `python -m benchmarks.calibration`.
-ERROR_LIMIT = 1.5e-3
-MISS_LIMIT = 0.1
+from .._methods.windows import HANDOVER
+from .limits import TRUST
 
 
 @dataclass(frozen=True)
@@ -73,23 +70,25 @@ class Verdict:
     @property
     def distance(self) -> float:
         """One number for how far the solution is from its terms; it is untrusted above 0.0015."""
-        missed = max(self.residuals.values()) * ERROR_LIMIT / MISS_LIMIT
-        return max(*self.errors.values(), missed, *(v + ERROR_LIMIT for v in self.narrow.values()))
+        missed = max(self.residuals.values()) * TRUST.error / TRUST.residual
+        return max(*self.errors.values(), missed, *(v + TRUST.error for v in self.narrow.values()))
 
     @property
     def met_but_free(self) -> bool:
         """Whether the terms hold and yet leave something free, which no training can mend."""
-        return bool(self.undetermined) and max(self.residuals.values()) < 1e-4
+        return bool(self.undetermined) and max(self.residuals.values()) < TRUST.met
 
     @property
     def fitted_but_wrong(self) -> bool:
         """Whether the fit is found and misses its readings, which no training can mend."""
-        return bool(self.misfits) and max(self.errors.values()) < ERROR_LIMIT
+        return bool(self.misfits) and max(self.errors.values()) < TRUST.error
 
     @property
     def within_noise(self) -> bool:
         """Whether it is trusted, with errors under half of what the data's noise causes anyway."""
-        return self.trusted and all(2 * e < self.uncertainties[f] for f, e in self.errors.items())
+        return self.trusted and all(
+            error < TRUST.negligible * self.uncertainties[name] for name, error in self.errors.items()
+        )
 
     def __str__(self) -> str:
         if not self.trusted:

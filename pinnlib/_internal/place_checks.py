@@ -1,0 +1,128 @@
+"""Checks of ranges, of tables of points, and of whether those lie in a region."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .aliases import AnyArray, Columns
+from .inputs import real_array, real_number, require_aligned, require_known
+
+if TYPE_CHECKING:
+    from .._problem.region import Region
+
+DATA_ROUNDING = 1e-6  # of a number that was kept in float32
+MOST_SLACK = 100  # however far a range lies from zero, that is of at most this many of its lengths
+SUM_ROUNDING = 1e-12  # of a range's length: how far an end worked out in float64 may be off
+LAST_DIGITS = 4e-16  # and of the end itself
+
+
+def as_range(name: str, value: ArrayLike) -> tuple[float, float]:
+    """The two finite ends of a coordinate's range, in order."""
+    if np.shape(value) != (2,):
+        raise ValueError(f"The range of {name!r} must be a pair (lower, upper), not {value!r}.")
+    ends = list(value)  # type: ignore[arg-type]
+    if any(isinstance(end, float | np.floating) and np.isinf(end) for end in ends):
+        raise ValueError(
+            f"The range of {name!r} is infinite. Cut it where the solution has settled, or map it "
+            f"onto a finite one, as s = {name} / (1 + |{name}|) does, and state the equation in s."
+        )
+    low, high = (real_number(end, f"Each end of the range of {name!r}") for end in ends)
+    if low >= high:
+        fault = "empty" if low == high else "reversed"
+        raise ValueError(f"The range of {name!r}, ({low:g}, {high:g}), is {fault}.")
+    return low, high
+
+
+def as_part(name: str, value: ArrayLike, low: float, high: float) -> tuple[float, float]:
+    """The ends of a part of a range. For a single number they are equal."""
+    if np.ndim(value):
+        start, end = as_range(name, value)
+    else:
+        start = real_number(value, f"at({name}=...)")
+        end = start
+    if start < low - rounding(low, high) or end > high + rounding(low, high):
+        raise ValueError(f"at({name}={value!s}) is outside the range [{low:g}, {high:g}].")
+    return min(max(start, low), high), min(max(end, low), high)
+
+
+def rounding(low: float, high: float) -> float:
+    """How far from an end of this range a number may lie and still mean that end."""
+    return SUM_ROUNDING * (high - low) + LAST_DIGITS * max(abs(low), abs(high))
+
+
+def as_table(columns: Mapping[str, ArrayLike]) -> Columns:
+    """Columns of real numbers, all flat and of one length."""
+    require_aligned(columns)
+    arrays = {name: real_array(values, f"Column {name!r}") for name, values in columns.items()}
+    sized = {name: np.atleast_1d(array.squeeze()) for name, array in arrays.items() if array.ndim}
+    longest = max(sized, key=lambda name: sized[name].size, default="")
+    shape = sized[longest].shape if sized else (1,)
+    for name, array in sized.items():
+        if array.shape != shape:
+            clash = f"Column {name!r} has shape {array.shape}, but {longest!r} has {shape}"
+            if array.size < sized[longest].size:
+                clash += f": its row {array.size} is missing"
+            raise ValueError(f"{clash}.")
+    if not arrays or 0 in shape:
+        raise ValueError("Points has no points: give it at least one column with one row.")
+    return {
+        name: np.broadcast_to(sized.get(name, array), shape).flatten()
+        for name, array in arrays.items()
+    }
+
+
+def as_points(
+    domain: Region, coordinates: Mapping[str, ArrayLike], extrapolate: bool
+) -> tuple[np.ndarray, tuple[int, ...]]:
+    """Where to evaluate, shape (coordinates, N), and the shape that the coordinates make."""
+    require_known(coordinates, domain.names, "coordinate")
+    require_aligned(coordinates)
+    if missing := [name for name in domain.names if name not in coordinates]:
+        raise ValueError(f"Give a value for the coordinate {missing[0]!r}.")
+    arrays = {name: real_array(coordinates[name], f"Coordinate {name!r}") for name in domain.names}
+    try:
+        shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
+    except ValueError:
+        shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
+        raise ValueError(f"The coordinates do not broadcast together: {shapes}.") from None
+    columns = {name: np.broadcast_to(array, shape).ravel() for name, array in arrays.items()}
+    for name in domain.periodic:
+        x = columns[name]
+        low, high = domain.bounds[name]
+        columns[name] = np.where((x < low) | (x > high), low + (x - low) % (high - low), x)
+    if not extrapolate:
+        require_inside(domain, columns, advice=" Pass extrapolate=True to evaluate there anyway.")
+    return np.stack(list(columns.values())), shape
+
+
+def require_inside(
+    region: Region, columns: Mapping[str, AnyArray], label: str = "", advice: str = ""
+) -> None:
+    """Refuse the first point outside the region, allowing for data rounded to float32."""
+    require_within_bounds(region, columns, label, advice)
+    outside = np.flatnonzero(~region.contains(columns))
+    if outside.size:
+        where = ", ".join(f"{name}={columns[name][outside[0]]:g}" for name in region.names)
+        fault = f"Row {outside[0]}, at {where}, is outside the shape.{advice}"
+        raise ValueError(f"{label}: {fault}" if label else fault)
+
+
+def require_within_bounds(
+    region: Region, columns: Mapping[str, AnyArray], label: str = "", advice: str = ""
+) -> None:
+    """The same for the box around the region."""
+    for name, (low, high) in region.bounds.items():
+        if name not in columns:
+            raise ValueError(f"{label} has no column for the coordinate {name!r}.")
+        slack = DATA_ROUNDING * min(max(abs(low), abs(high)), MOST_SLACK * (high - low) or np.inf)
+        outside = np.flatnonzero((columns[name] < low - slack) | (columns[name] > high + slack))
+        if outside.size:
+            fault = (
+                f"Column {name!r} holds {columns[name][outside[0]]} in row {outside[0]}, "
+                f"outside the range [{low:g}, {high:g}].{advice}"
+            )
+            raise ValueError(f"{label}: {fault}" if label else fault)

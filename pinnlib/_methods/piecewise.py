@@ -1,0 +1,74 @@
+"""The ansatz of a march: one network for each window of time."""
+
+from collections.abc import Sequence
+from copy import replace
+from itertools import groupby
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from .._internal.aliases import PyTree
+from .._internal.indices import Index
+from .._networks.ansatz import Ansatz
+from .._networks.jets import Jet
+from .._networks.network import Frozen
+
+
+class Piecewise(Ansatz):
+    """One frozen ansatz for each window of time.
+
+    Neighbours with the same structure are stacked into runs, so that the compiled code does not
+    grow with their number.
+    """
+
+    axis: int
+    runs: Frozen[tuple[Ansatz, ...]]
+    edges: Frozen[np.ndarray]
+
+    def __init__(self, axis: int, ansatzes: Sequence[Ansatz], inner_edges: np.ndarray) -> None:
+        self.axis = axis
+        self.runs = Frozen(tuple(jax.tree.map(_stack, *run) for _, run in groupby(ansatzes, _form)))
+        self.edges = Frozen(inner_edges)
+
+    def push(self, jet: Jet) -> Jet:
+        window = jnp.searchsorted(self.edges.value, jet.value[self.axis], side="right")
+        total = None
+        for run in self.runs.value:
+            part, count = _push_run(run, jet, window)
+            total = part if total is None else total + part
+            window = window - count
+        assert total is not None
+        return total
+
+    def best_order(self, points: np.ndarray) -> np.ndarray:
+        """By time, since a block of points costs as much as the windows that it spans."""
+        return np.argsort(points[self.axis], kind="stable")
+
+
+def _form(ansatz: Ansatz) -> object:
+    return jax.tree.structure(ansatz), [np.shape(leaf) for leaf in jax.tree.leaves(ansatz)]
+
+
+def _stack(*leaves: PyTree) -> PyTree:
+    return np.stack(leaves) if eqx.is_array(leaves[0]) else leaves[0]
+
+
+def _push_run(run: Ansatz, jet: Jet, window: Array) -> tuple[Jet, int]:
+    """The jet at the points that lie in a stack of windows, zero elsewhere; and its length."""
+    arrays, rest = eqx.partition(run, eqx.is_array)
+    count = len(jax.tree.leaves(arrays)[0])
+
+    def own_parts(k: Array) -> dict[Index, Array]:
+        ansatz = eqx.combine(jax.tree.map(lambda a: jnp.asarray(a)[k], arrays), rest)
+        return {i: jnp.where(window == k, part, 0) for i, part in ansatz.push(jet).parts.items()}
+
+    parts = jax.lax.fori_loop(
+        jnp.maximum(window.min(), 0),
+        jnp.minimum(window.max() + 1, count),
+        lambda k, total: jax.tree.map(jnp.add, total, own_parts(k)),
+        jax.tree.map(jnp.zeros_like, jax.eval_shape(own_parts, 0)),
+    )
+    return replace(jet, parts=parts), count

@@ -1,0 +1,113 @@
+"""Every budget and threshold by which ``solve`` decides, each with its reason.
+
+An *error* here is the verdict's estimate, over a field's variation. Where a value depends on the
+number of coordinates, the last entry serves any higher number too.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .._train.batch import PointCounts
+
+
+class MarchBudget(NamedTuple):
+    runs: int  # after so many, one window takes the rest, unless a time was given
+    steps: float  # to be shared out among the windows, by their lengths
+
+
+@dataclass(frozen=True)
+class Policy:
+    """They were set on the gallery, for a minute or two on two cores."""
+
+    # When an answer is good enough.
+    good: float = 1e-4  # an error a hundred times under the promise; no need for another method
+    easy: float = 1e-6  # nor for a wider network, even if training has stalled
+    lost: float = 0.1  # after such a window, no later one can be trusted
+
+    # The network: deep tanh layers can make fronts and corners, and sines suit what swings in time.
+    tanh_widths: Mapping[int, tuple[int, ...]] = field(
+        default_factory=lambda: {1: (12,) * 3, 2: (12,) * 5}
+    )
+    sine_widths: Mapping[int, tuple[int, ...]] = field(
+        default_factory=lambda: {1: (12,) * 3, 2: (16,) * 3}
+    )
+    tanh_gain: float = 2.0  # of the first layer, so that it starts with some detail
+    sine_gain: float = 4.0  # and with about one wave across the domain
+    growths: tuple[float, ...] = (1.5, 2.0)  # of the width; a step costs as its fourth power
+    new_weights: float = 4  # the spread of new first-layer units: steep, for finer detail
+    new_biases: float = 2  # and placed all over the domain
+    widening_gain: float = 2  # by which the error must fall, or a yet wider network is no use
+
+    # Points, which are drawn afresh at every step.
+    points: PointCounts = PointCounts(inside={1: 512, 2: 2048}, on_edges={})  # 3 to a parameter
+    edge_points: Mapping[int, int] = field(default_factory=lambda: {2: 80, 3: 200})
+    sides: int = 5  # an edge of a shape can be all of its sides together
+    pool: int = 8  # candidates for each point; their residuals cost a fraction of a step
+
+    # One run.
+    first_steps: int = 250  # enough to tell whether one network will do
+    first_share: float = 0.8  # of the time, so that some is left for another method
+    steps: int = 750  # more; divided by the square of the number of networks, as they cost
+    timed_steps: int = 10**6  # with max_seconds, time is the only limit
+    widened_steps: int = 250
+    cold_damping: float = 0.1  # cautious, on a random field
+    warm_damping: float = 1e-8  # next to none, when going on from a minimum
+    stall_checks: int = 4  # calls of stop, before which no run counts as stalled
+    stall_gain: float = 2  # by which some loss must fall over the last half of a run
+    verdict_seconds: float = 0.3  # kept back from each run, to judge it
+    compilations: float = 3  # another method needs this many compilations' time to gain anything
+
+    # Conditions first, since on a random field the equations pull towards a steady state.
+    condition_steps: int = 10  # a fit to values takes few
+    condition_share: float = 0.2
+    faint_equations: float = 1e-6  # their weight meanwhile
+
+    # Readings.
+    refit_steps: int = 60  # from a good fit, after the weight of its data has changed
+    refit_share: float = 0.5
+    pull_step: float = 100  # by how much that weight falls at a time
+    faintest_pull: float = 1e-7  # fainter data drown in the equations' own residuals
+    unbending: float = 3  # by which the equations' miss must fall, if the data were bending them
+
+    # Thin layers.
+    thick_layer: float = 0.3  # the highest derivatives' first share; any network resolves that
+    layer_step: float = 2.0  # by how much the layer narrows from one stage to the next
+    most_layer_steps: int = 30  # a billionfold
+    layer_steps: int = 60  # each stage starts close to its answer
+    layer_share: float = 0.8
+    layer_pools: Mapping[int, int] = field(default_factory=lambda: {1: 64, 2: 24})  # to find it
+
+    # Marching.
+    window: float = 8  # the first length, in the equations' own time scale: a wave or two
+    fewest_windows: float = 2  # a shorter span is tried whole
+    retry_windows: float = 64  # after that fails; a sharp start is the usual trouble
+    march_budgets: Mapping[int, MarchBudget] = field(
+        default_factory=lambda: {
+            1: MarchBudget(600, 9000),
+            2: MarchBudget(60, 1125),
+            3: MarchBudget(20, 150),
+        }
+    )
+    most_window_steps: int = 250  # which the first gets, since it has no warm start
+    fewest_window_steps: int = 100
+    idle_window_steps: int = 60  # when digits would be wasted ...
+    wasted: float = 100  # ... since an earlier window is this many times worse
+    first_window_share: float = 0.25  # of the time, at least
+    stretch: float = 0.2  # of a window, to save a short last one
+    halving_gain: float = 0.7  # a half window whose error is no lower than this was no use
+    shortest: float = 100  # times shorter than the first length
+    window_share: float = 0.5  # of the error that the whole may have, for any one window
+    worst_window: float = 10  # times that whole error, however short the window
+    much_easier: float = 10  # than the first window: then the next is longer ...
+    much_longer: float = 4  # ... by this
+    easier: float = 2  # and likewise, for a smaller gain
+    longer: float = 2
+    trivial: float = 1e-7  # an error at which a window is lengthened whatever the first's was
+
+
+POLICY = Policy()
+
+
+def for_dimension[Value](table: Mapping[int, Value], dimension: int) -> Value:
+    return table[min(dimension, max(table))]

@@ -1,0 +1,72 @@
+"""Where a problem meets a network: the value of an expression, given the jet of the fields."""
+
+from collections.abc import Mapping
+from functools import partial, reduce
+from operator import add
+
+import equinox as eqx
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
+
+from .._internal.aliases import AnyArray, Columns
+from .._internal.chunks import in_blocks
+from .._internal.indices import COMBINED
+from .._internal.place_checks import as_points
+from .._internal.precision import cast, precision
+from .._networks.ansatz import Model
+from .._networks.jets import Jet
+from .._problem.names import Derivative, Expression
+from .._problem.problem import Problem
+
+
+def read(derivative: Derivative, jet: Jet, columns: Columns) -> Array:
+    """An argument such as u_xx at each point, shape (N,)."""
+    parts = [jet[index][derivative.field] for index in derivative.indices]
+    if derivative.factors:
+        parts = [part * columns[name] for part, name in zip(parts, derivative.factors, strict=True)]
+    return reduce(add, parts)
+
+
+def apply(
+    expression: Expression, jet: Jet, columns: Columns, shared: Mapping[str, AnyArray]
+) -> Array:
+    """The expression at each point, shape (components, N). ``shared`` is the same for all."""
+    derivatives = {one.name: read(one, jet, columns) for one in expression.derivatives}
+    values = expression.formula(columns | derivatives, shared)
+    # A combined derivative is not among the jet's parts, so it was read as zero.
+    return values + jet[COMBINED][expression.combined[0].field] if jet.mix else values
+
+
+def evaluate(
+    problem: Problem,
+    model: Model,
+    dtype: str,
+    expression: Expression | None,
+    coordinates: Mapping[str, ArrayLike],
+    extrapolate: bool,
+) -> np.ndarray:
+    """An expression's components, or else the fields, at coordinates that a user gives."""
+    points, shape = as_points(problem.domain, coordinates, extrapolate)
+    order = model.ansatz.best_order(points)
+    constants = cast(problem.constants, dtype)
+    on_block = partial(_on_block, model, expression, constants, problem.domain.names)
+    with precision(dtype):
+        ordered = in_blocks(on_block, points[:, order].astype(dtype, copy=False))
+    values = np.empty(ordered.shape)
+    values[:, order] = ordered
+    return values.reshape(len(values), *shape)
+
+
+@eqx.filter_jit
+def _on_block(
+    model: Model,
+    expression: Expression | None,
+    constants: dict[str, np.ndarray],
+    names: tuple[str, ...],
+    points: Array,
+) -> Array:
+    if expression is None:
+        return model.ansatz.fields_at(points, []).value
+    jet = model.ansatz.fields_at(points, expression.indices)
+    return apply(expression, jet, dict(zip(names, points, strict=True)), constants | model.unknowns)
