@@ -38,7 +38,8 @@ RESULTS = Path(__file__).with_name("results")
 
 def stored(name: str) -> Study:
     """A study too long to run in a chapter. ``python -m benchmarks.protocols NAME`` made it."""
-    require_known([name], sorted(path.stem for path in RESULTS.glob("*.jsonl")), "stored study")
+    available = sorted(path.stem for path in RESULTS.glob("*.jsonl"))
+    require_known([name], available, "stored study")
     return Study.load(RESULTS / f"{name}.jsonl")
 
 

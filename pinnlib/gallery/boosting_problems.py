@@ -4,10 +4,13 @@ The equations of the first two and the coefficients of the last are not confirme
 Each constant ``eps`` can be replaced without recompiling, for continuation.
 """
 
-from typing import Any
+from collections.abc import Callable
+from types import ModuleType
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
 from .._problem.problem import Problem, Term
@@ -23,6 +26,16 @@ EDGES = {
     "top": SQUARE.at(y=1),
 }
 
+_TINY_SQUARE = 1e-30  # added to r², so that nothing is divided by zero at the origin
+_POLAR_ANGLES = 100  # test directions in the quarter circle
+
+# Sod's tube. Left of the diaphragm, the density and the pressure are both 1.
+_GAMMA = 1.4
+_DIAPHRAGM = 0.5
+_LOW_RHO = 0.125
+_LOW_P = 0.1
+_EARLIEST = 1e-12  # stands for t = 0, where the solution's variable x/t has no value
+
 
 def singular_perturbation(eps: float = 1e-4) -> Case:
     """-ε²u'' + u = 1 on [0, 1] with zero ends: u is 1 but for a layer of width ε at each end."""
@@ -32,7 +45,7 @@ def singular_perturbation(eps: float = 1e-4) -> Case:
         "ends": Term(Points(x=[0, 1]), lambda u: u),
     }
 
-    def reference(x: Any) -> np.ndarray:
+    def reference(x: ArrayLike) -> np.ndarray:
         x = np.asarray(x)
         return 1 - (np.exp(-x / eps) + np.exp((x - 1) / eps)) / (1 + np.exp(-1 / eps))
 
@@ -48,14 +61,21 @@ def boundary_layer(eps: float = 1e-3) -> Case:
     """
     terms = {
         "pde": Term(SQUARE, lambda u_x, u_xx, u_yy, eps: u_x - eps * (u_xx + u_yy)),
-        **{name: Term(edge, lambda u: u) for name, edge in EDGES.items()},
         "left": Term(EDGES["left"], lambda u, y: u - jnp.sin(jnp.pi * y)),
+        "right": Term(EDGES["right"], lambda u: u),
+        "bottom": Term(EDGES["bottom"], lambda u: u),
+        "top": Term(EDGES["top"], lambda u: u),
     }
-    fast, slow = (1 + np.array([1, -1]) * np.sqrt(1 + (2 * np.pi * eps) ** 2)) / (2 * eps)
+    # The two rates λ at which exp(λx) sin πy solves the equation.
+    root = np.sqrt(1 + (2 * np.pi * eps) ** 2)
+    fast = (1 + root) / (2 * eps)
+    slow = (1 - root) / (2 * eps)
 
-    def reference(x: Any, y: Any) -> np.ndarray:
-        profile = lambda x: np.exp(fast * (x - 1)) - np.exp(slow * (x - 1))
-        return np.sin(np.pi * np.asarray(y)) * profile(np.asarray(x)) / profile(0)
+    def profile(x: np.ndarray) -> np.ndarray:
+        return np.exp(fast * (x - 1)) - np.exp(slow * (x - 1))
+
+    def reference(x: ArrayLike, y: ArrayLike) -> np.ndarray:
+        return np.sin(np.pi * np.asarray(y)) * profile(np.asarray(x)) / profile(np.asarray(0.0))
 
     problem = Problem(SQUARE, ["u"], terms, constants={"eps": eps})
     return Case(problem, reference, {"x": np.sort(1 - graded(eps, 1)), "y": 51})
@@ -68,17 +88,31 @@ def interior_layer(eps: float = 1e-4) -> Case:
     circle r = 1. The test points are a polar grid that resolves the jump.
     """
 
-    def pde(u_x: Any, u_y: Any, u_xx: Any, u_yy: Any, x: Any, y: Any, eps: Any) -> Any:
-        r = jnp.sqrt(x**2 + y**2 + 1e-30)
+    def pde(
+        u_x: Array, u_y: Array, u_xx: Array, u_yy: Array, x: Array, y: Array, eps: Array
+    ) -> Array:
+        def along_beta(dx: Array, dy: Array) -> Array:
+            return jnp.exp(x) * (jnp.sin(y) * dx + jnp.cos(y) * dy)
+
+        # The exact solution's derivative in r, and its Laplacian.
+        r = jnp.sqrt(x**2 + y**2 + _TINY_SQUARE)
         slope = -eps / (eps**2 + (1 - r) ** 2)
         laplacian = -2 * slope**2 * (1 - r) / eps + slope / r
-        along = lambda dx, dy: jnp.exp(x) * (jnp.sin(y) * dx + jnp.cos(y) * dy)
-        return along(u_x, u_y) - eps * (u_xx + u_yy) - (along(x, y) * slope / r - eps * laplacian)
 
-    data = lambda u, x, y, eps: u - jnp.arctan((1 - jnp.hypot(x, y)) / eps)
-    terms = {"pde": Term(SQUARE, pde), **{name: Term(edge, data) for name, edge in EDGES.items()}}
+        left_side = along_beta(u_x, u_y) - eps * (u_xx + u_yy)
+        source = along_beta(x, y) * slope / r - eps * laplacian
+        return left_side - source
+
+    def data(u: Array, x: Array, y: Array, eps: Array) -> Array:
+        return u - jnp.arctan((1 - jnp.hypot(x, y)) / eps)
+
+    def reference(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.arctan((1 - np.hypot(x, y)) / eps)
+
+    terms = {"pde": Term(SQUARE, pde)}
+    for name, edge in EDGES.items():
+        terms[name] = Term(edge, data)
     problem = Problem(SQUARE, ["u"], terms, constants={"eps": eps})
-    reference = lambda x, y: np.arctan((1 - np.hypot(x, y)) / eps)
     return _PolarCase(problem, reference, {})
 
 
@@ -86,24 +120,36 @@ class _PolarCase(Case):
     @property
     def nodes(self) -> tuple[dict[str, np.ndarray], np.ndarray]:
         eps = float(self.problem.constants["eps"])
-        r = np.union1d(1 - graded(eps, 1), 1 + graded(eps, np.sqrt(2) - 1))[:, None]
-        angle = (np.arange(100) + 0.5) * np.pi / 200
-        x, y, area = r * np.cos(angle), r * np.sin(angle), r * np.gradient(r, axis=0) + 0 * angle
+        inner = 1 - graded(eps, 1)
+        outer = 1 + graded(eps, np.sqrt(2) - 1)
+        r = np.union1d(inner, outer)[:, None]
+        angle = (np.arange(_POLAR_ANGLES) + 0.5) * np.pi / (2 * _POLAR_ANGLES)
+        x = r * np.cos(angle)
+        y = r * np.sin(angle)
+        area = np.broadcast_to(r * np.gradient(r, axis=0), x.shape)
         inside = np.maximum(x, y) <= 1
         return {"x": x[inside], "y": y[inside]}, area[inside]
+
+
+def _bump[Values: (np.ndarray, Array)](xp: ModuleType, x: Values) -> Values:
+    """A Gaussian of deviation π/4 about π, by ``xp``, which is NumPy or jax.numpy."""
+    return xp.exp(-8 * (x / np.pi - 1) ** 2)
 
 
 def reaction_diffusion(nu: float = 10, rho: float = 6, steps: int = 1200) -> Case:
     """u_t = ν u_xx + ρu(1 - u), periodic on [0, 2π], from a Gaussian of deviation π/4 about π."""
     domain = Box(t=(0, 1), x=(0, 2 * np.pi), periodic=["x"])
-    bump = lambda xp, x: xp.exp(-8 * (x / np.pi - 1) ** 2)
     terms = {
         "pde": Term(domain, lambda u, u_t, u_xx, nu, rho: u_t - nu * u_xx - rho * u * (1 - u)),
-        "start": Term(domain.at(t=0), lambda u, x: u - bump(jnp, x)),
+        "start": Term(domain.at(t=0), lambda u, x: u - _bump(jnp, x)),
     }
-    growth = lambda u, k: rho * np.fft.rfft(u * (1 - u))
     reference = periodic_solution(
-        lambda x: bump(np, x), lambda k: -nu * k**2, growth, (0, 2 * np.pi), 512, steps
+        start=lambda x: _bump(np, x),
+        linear=lambda k: -nu * k**2,
+        nonlinear=lambda u, k: rho * np.fft.rfft(u * (1 - u)),
+        ends=(0, 2 * np.pi),
+        modes=512,
+        steps=steps,
     )
     problem = Problem(domain, ["u"], terms, constants={"nu": nu, "rho": rho})
     return Case(problem, reference, {"t": 101, "x": 257})
@@ -115,36 +161,69 @@ def sod_tube() -> Case:
     Density and pressure are 1 left of x = 0.5, and 0.125 and 0.1 right of it (Sod, 1978). The
     reference is the exact solution of this Riemann problem: a fan, a contact and a shock.
     """
-    domain, gamma, (low_rho, low_p) = Box(t=(0, 0.2), x=(0, 1)), 1.4, (0.125, 0.1)
+    domain = Box(t=(0, 0.2), x=(0, 1))
 
     def euler(
-        rho: Any, u: Any, p: Any, rho_t: Any, u_t: Any, p_t: Any, rho_x: Any, u_x: Any, p_x: Any
-    ) -> Any:
-        mass, momentum = rho_t + u * rho_x + rho * u_x, rho * (u_t + u * u_x) + p_x
-        return mass, momentum, p_t + u * p_x + gamma * p * u_x
+        rho: Array,
+        u: Array,
+        p: Array,
+        rho_t: Array,
+        u_t: Array,
+        p_t: Array,
+        rho_x: Array,
+        u_x: Array,
+        p_x: Array,
+    ) -> tuple[Array, Array, Array]:
+        mass = rho_t + u * rho_x + rho * u_x
+        momentum = rho * (u_t + u * u_x) + p_x
+        energy = p_t + u * p_x + _GAMMA * p * u_x
+        return mass, momentum, energy
 
-    def at_rest(rho: Any, u: Any, p: Any, x: Any) -> Any:
-        return rho - jnp.where(x < 0.5, 1, low_rho), u, p - jnp.where(x < 0.5, 1, low_p)
+    def at_rest(rho: Array, u: Array, p: Array, x: Array) -> tuple[Array, Array, Array]:
+        rho_miss = rho - jnp.where(x < _DIAPHRAGM, 1, _LOW_RHO)
+        p_miss = p - jnp.where(x < _DIAPHRAGM, 1, _LOW_P)
+        return rho_miss, u, p_miss
 
-    places = {"start": domain.at(t=0), "left": domain.at(x=0), "right": domain.at(x=1)}
-    terms = {"pde": Term(domain, euler)} | {n: Term(at, at_rest) for n, at in places.items()}
+    terms = {
+        "pde": Term(domain, euler),
+        "start": Term(domain.at(t=0), at_rest),
+        "left": Term(domain.at(x=0), at_rest),
+        "right": Term(domain.at(x=1), at_rest),
+    }
+    problem = Problem(domain, ["rho", "u", "p"], terms)
+    return Case(problem, _sod_solution(), {"t": 41, "x": 400})
+
+
+def _sod_solution() -> Callable[..., np.ndarray]:
+    """The exact density, speed and pressure in Sod's tube, as a function of t and x."""
+    sound = np.sqrt(_GAMMA)
+    ratio = (_GAMMA - 1) / (_GAMMA + 1)
+
+    def speed_by_fan(p: float) -> float:
+        return 2 * sound / (_GAMMA - 1) * (1 - p ** ((_GAMMA - 1) / (2 * _GAMMA)))
+
+    def speed_by_shock(p: float) -> float:
+        return (p - _LOW_P) * np.sqrt((1 - ratio) / (_LOW_RHO * (p + ratio * _LOW_P)))
 
     # Between the fan and the shock, the gas has the one pressure at which both give it one speed.
-    sound, ratio = np.sqrt(gamma), (gamma - 1) / (gamma + 1)
-    by_fan = lambda p: 2 * sound / (gamma - 1) * (1 - p ** ((gamma - 1) / (2 * gamma)))
-    by_shock = lambda p: (p - low_p) * np.sqrt((1 - ratio) / (low_rho * (p + ratio * low_p)))
-    pressure = brentq(lambda p: by_fan(p) - by_shock(p), low_p, 1)
-    speed = by_fan(pressure)
-    shocked = low_rho * (pressure + ratio * low_p) / (ratio * pressure + low_p)
+    pressure = brentq(lambda p: speed_by_fan(p) - speed_by_shock(p), _LOW_P, 1)
+    speed = speed_by_fan(pressure)
+    shocked_rho = _LOW_RHO * (pressure + ratio * _LOW_P) / (ratio * pressure + _LOW_P)
+    shock_speed = speed * shocked_rho / (shocked_rho - _LOW_RHO)
 
-    def reference(t: Any, x: Any) -> np.ndarray:
-        ray = (np.asarray(x) - 0.5) / np.maximum(t, 1e-12)
+    def reference(t: ArrayLike, x: ArrayLike) -> np.ndarray:
+        ray = (np.asarray(x) - _DIAPHRAGM) / np.maximum(t, _EARLIEST)
+
+        # Behind the shock. Across the contact, only the density jumps.
         u = np.clip((1 - ratio) * (sound + ray), 0, speed)
-        rho = (1 - (gamma - 1) / 2 * u / sound) ** (2 / (gamma - 1))
-        ahead = ray > speed * shocked / (shocked - low_rho)
-        behind = [np.where(ray > speed, shocked, rho), u, rho**gamma]
+        expanded_rho = (1 - (_GAMMA - 1) / 2 * u / sound) ** (2 / (_GAMMA - 1))
+        rho = np.where(ray > speed, shocked_rho, expanded_rho)
+        p = expanded_rho**_GAMMA
+
+        # Ahead of it, the gas is still at rest.
+        ahead = ray > shock_speed
         return np.stack(
-            [np.where(ahead, *pair) for pair in zip((low_rho, 0, low_p), behind, strict=True)]
+            [np.where(ahead, _LOW_RHO, rho), np.where(ahead, 0, u), np.where(ahead, _LOW_P, p)]
         )
 
-    return Case(Problem(domain, ["rho", "u", "p"], terms), reference, {"t": 41, "x": 400})
+    return reference

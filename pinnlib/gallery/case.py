@@ -3,13 +3,14 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from .._problem.problem import Problem
 from .._problem.region import Columns
 from .._train.solution import Solution
+
+_POINTS_PER_LAYER = 50  # across its width ε, so that an error inside the layer is seen
 
 
 def relative_error(values: np.ndarray, reference: np.ndarray) -> float:
@@ -31,24 +32,33 @@ class Case:
 
     problem: Problem
     reference: Callable[..., np.ndarray]
-    resolution: Mapping[str, Any]
+    resolution: Mapping[str, object]
 
     @property
     def nodes(self) -> tuple[Columns, np.ndarray]:
         """The test points, and the share of the domain that each stands for."""
-        bounds = self.problem.domain.bounds
-        spread = lambda n, given: given if np.ndim(given) else np.linspace(*bounds[n], given)
-        axes = [spread(name, self.resolution[name]) for name in bounds]
-        mesh = lambda parts: [part.ravel() for part in np.meshgrid(*parts, indexing="ij")]
-        shares = np.prod(mesh([np.gradient(axis) for axis in axes]), axis=0)
-        points = dict(zip(bounds, mesh(axes), strict=True))
+        names = list(self.problem.domain.bounds)
+        axes = [self._axis(name) for name in names]
+        spacings = [np.gradient(axis) for axis in axes]
+        shares = np.prod(_mesh(spacings), axis=0)
+        points = dict(zip(names, _mesh(axes), strict=True))
         inside = self.problem.domain.contains(points)
-        return {name: column[inside] for name, column in points.items()}, shares[inside]
+        kept = {name: column[inside] for name, column in points.items()}
+        return kept, shares[inside]
+
+    def _axis(self, name: str) -> np.ndarray:
+        """The positions of the test points along one coordinate."""
+        given = np.asarray(self.resolution[name])
+        if given.ndim > 0:
+            return given
+        low, high = self.problem.domain.bounds[name]
+        return np.linspace(low, high, given.item())
 
     @cached_property
     def grid(self) -> Columns:
         """The test points."""
-        return self.nodes[0]
+        points, _ = self.nodes
+        return points
 
     @cached_property
     def exact(self) -> np.ndarray:
@@ -62,14 +72,19 @@ class Case:
 
     def error(self, solution: Solution) -> float:
         """The relative L2 error. Where test points crowd into a layer, each counts less."""
-        root = np.sqrt(self.nodes[1])
+        _, shares = self.nodes
+        root = np.sqrt(shares)
         return relative_error(root * self.predicted(solution), root * self.exact)
 
     def varying_error(self, solution: Solution) -> float:
         """The worst field's error over its variation about its mean, which a verdict is about."""
-        shares, exact = self.nodes[1] / self.nodes[1].sum(), np.atleast_2d(self.exact)
-        spread = (exact - (exact @ shares)[:, None]) ** 2 @ shares
-        return float(np.sqrt((self.predicted(solution) - exact) ** 2 @ shares / spread).max())
+        _, shares = self.nodes
+        weights = shares / shares.sum()
+        exact = np.atleast_2d(self.exact)
+        mean = exact @ weights
+        variance = (exact - mean[:, None]) ** 2 @ weights
+        squared_error = (self.predicted(solution) - exact) ** 2 @ weights
+        return float(np.sqrt(squared_error / variance).max())
 
     def max_error(self, solution: Solution) -> float:
         """The largest absolute error at the test points."""
@@ -78,4 +93,11 @@ class Case:
 
 def graded(eps: float, length: float) -> np.ndarray:
     """Distances from a layer, spaced by ε/50 or less at the layer itself."""
-    return np.union1d(np.linspace(0, length, 201), np.geomspace(eps / 50, length, 200)[:-1])
+    even = np.linspace(0, length, 201)
+    crowded = np.geomspace(eps / _POINTS_PER_LAYER, length, 200)[:-1]
+    return np.union1d(even, crowded)
+
+
+def _mesh(axes: list[np.ndarray]) -> list[np.ndarray]:
+    """Every combination of the axes' values, as one flat column for each axis."""
+    return [column.ravel() for column in np.meshgrid(*axes, indexing="ij")]

@@ -1,14 +1,18 @@
 """The two problems on which most PINN papers begin."""
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from .._problem.problem import Problem, Term
 from .._problem.region import Box
 from .case import Case
+
+_NEGLIGIBLE_EXPONENT = 40  # a weight of exp(-40) times the largest is lost in rounding
+_NODE_SPACING = 0.25  # in widths of the weight's narrowest peak, so that it is resolved
+_BLOCK = 4096  # points at a time, since each needs a whole row of nodes in memory
+_STRIP_PAIRS = 7  # each is exp(-2π) times the last, so the rest are lost in rounding
 
 
 def poisson(a: float = 4) -> Case:
@@ -36,15 +40,15 @@ def burgers(nu: float = 0.01 / np.pi) -> Case:
     return Case(problem, lambda t, x: cole_hopf(t, x, nu), {"t": 101, "x": 256})
 
 
-def cole_hopf(t: Any, x: Any, nu: float) -> np.ndarray:
+def cole_hopf(t: ArrayLike, x: ArrayLike, nu: float) -> np.ndarray:
     """The solution of :func:`burgers` by the Cole-Hopf transform.
 
     u is the mean of -sin(πy) over y = x - √(4νt) s, under the weight exp(-s² - cos(πy)/(2πν)).
     The trapezoidal rule converges geometrically on it; the nodes resolve its narrowest peak.
     """
     t, x = np.broadcast_arrays(np.asarray(t, float), np.asarray(x, float))
-    reach = np.sqrt(40 + 1 / (np.pi * nu))
-    spacing = 0.25 / np.sqrt(1 + np.pi * t.max(initial=0) * max(1, 10 * nu))
+    reach = np.sqrt(_NEGLIGIBLE_EXPONENT + 1 / (np.pi * nu))
+    spacing = _NODE_SPACING / np.sqrt(1 + np.pi * t.max(initial=0) * max(1, 10 * nu))
     s = np.arange(-reach, reach, spacing)
 
     def block(t: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -52,8 +56,11 @@ def cole_hopf(t: Any, x: Any, nu: float) -> np.ndarray:
         weight = softmax(-(s**2) - np.cos(angle) / (2 * np.pi * nu), axis=1)
         return -(weight * np.sin(angle)).sum(axis=1)
 
-    pieces = [np.array_split(a.ravel(), 1 + a.size // 4096) for a in (t, x)]
-    return np.concatenate(list(map(block, *pieces))).reshape(t.shape)
+    count = 1 + t.size // _BLOCK
+    t_blocks = np.array_split(t.ravel(), count)
+    x_blocks = np.array_split(x.ravel(), count)
+    u_blocks = [block(times, places) for times, places in zip(t_blocks, x_blocks, strict=True)]
+    return np.concatenate(u_blocks).reshape(t.shape)
 
 
 def hot_edge() -> Case:
@@ -62,20 +69,25 @@ def hot_edge() -> Case:
     The test points are the 29 × 29 inner nodes of a 31 × 31 grid. The reference sums the series
     Σ over odd n of 4 sin(nπx) sinh(nπy) / (nπ sinh nπ), whose slowest part has a closed form.
     """
-    square, cold = Box(x=(0, 1), y=(0, 1)), lambda u: u
+    square = Box(x=(0, 1), y=(0, 1))
     terms = {
         "pde": Term(square, lambda u_xx, u_yy: u_xx + u_yy),
         "top": Term(square.at(y=1), lambda u: u - 1),
-        "bottom": Term(square.at(y=0), cold),
-        "left": Term(square.at(x=0), cold),
-        "right": Term(square.at(x=1), cold),
+        "bottom": Term(square.at(y=0), lambda u: u),
+        "left": Term(square.at(x=0), lambda u: u),
+        "right": Term(square.at(x=1), lambda u: u),
     }
 
-    def reference(x: Any, y: Any) -> np.ndarray:
+    def strip(x: np.ndarray, depth: np.ndarray) -> np.ndarray:
+        """u in an endless strip with cold sides, at this depth from its hot end."""
+        return 2 / np.pi * np.arctan2(np.sin(np.pi * x), np.sinh(np.pi * depth))
+
+    def reference(x: ArrayLike, y: ArrayLike) -> np.ndarray:
         # 1/sinh nπ is a geometric series, and each of its terms sums over n to an arctangent.
-        x, y = np.asarray(x), np.asarray(y)
-        strip = lambda depth: 2 / np.pi * np.arctan2(np.sin(np.pi * x), np.sinh(np.pi * depth))
-        return np.sum([strip(2 * m + 1 - y) - strip(2 * m + 1 + y) for m in range(7)], axis=0)
+        x = np.asarray(x)
+        y = np.asarray(y)
+        pairs = [strip(x, 2 * m + 1 - y) - strip(x, 2 * m + 1 + y) for m in range(_STRIP_PAIRS)]
+        return np.sum(pairs, axis=0)
 
     inner = np.linspace(0, 1, 31)[1:-1]
     return Case(Problem(square, ["u"], terms), reference, {"x": inner, "y": inner})

@@ -1,10 +1,13 @@
 """Problems from Wang, Yu and Perdikaris (2022) and from its TU Delft reproduction."""
 
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
 
 from .._networks.ansatz import Scaled
 from .._networks.mlp import MLP
@@ -13,12 +16,14 @@ from .._problem.region import Box, Points
 from .case import Case
 from .classics import poisson
 
-SQUARE, TEST_GRID = Box(t=(0, 1), x=(0, 1)), {"t": 100, "x": 100}
+SQUARE = Box(t=(0, 1), x=(0, 1))
+TEST_GRID = {"t": 100, "x": 100}
 
 
 def wang_network(widths: Sequence[int] = (100,), kind: type[MLP] = MLP, **options: Any) -> Scaled:
     """The network of the authors' Poisson code: standardised inputs and standard normal biases."""
-    return Scaled(kind(widths, **{"initializer": "lecun_bias", **options}), inputs="standard")
+    options.setdefault("initializer", "lecun_bias")
+    return Scaled(kind(widths, **options), inputs="standard")
 
 
 def wang_poisson(a: float = 4, points: int = 100, copies: int = 1) -> Case:
@@ -28,9 +33,10 @@ def wang_poisson(a: float = 4, points: int = 100, copies: int = 1) -> Case:
     leaves the loss, a mean, as it is.
     """
     case = poisson(a)
-    pde, right = case.problem.terms["pde"], lambda u, x, a: u - jnp.sin(a * jnp.pi * x)
+    pde = case.problem.terms["pde"]
+    ends = Points(x=np.repeat([0, 1], copies))
     terms = {
-        "ends": Term(Points(x=np.repeat([0, 1], copies)), right),
+        "ends": Term(ends, lambda u, x, a: u - jnp.sin(a * jnp.pi * x)),
         "pde": Term(case.problem.domain.grid(x=points), pde.residual),
     }
     return Case(case.problem.replace(terms=terms), case.reference, case.resolution)
@@ -49,9 +55,19 @@ def cubic(a: float = 1) -> Case:
 
 def heat(a: float = 3, c: float = 0.05) -> Case:
     """u_t = c u_xx on the unit square, with the data of u = cos(aπx) exp(-c(aπ)²t)."""
-    exact = lambda xp, t, x: xp.cos(a * np.pi * x) * xp.exp(-c * (a * np.pi) ** 2 * t)
-    data = lambda u, t, x: u - exact(jnp, t, x)
-    terms = {"pde": Term(SQUARE, lambda u_t, u_xx: u_t - c * u_xx), **_on_three_sides(data)}
+
+    def exact[Values: (np.ndarray, Array)](xp: ModuleType, t: Values, x: Values) -> Values:
+        return xp.cos(a * np.pi * x) * xp.exp(-c * (a * np.pi) ** 2 * t)
+
+    def data(u: Array, t: Array, x: Array) -> Array:
+        return u - exact(jnp, t, x)
+
+    terms = {
+        "pde": Term(SQUARE, lambda u_t, u_xx: u_t - c * u_xx),
+        "start": Term(SQUARE.at(t=0), data),
+        "left": Term(SQUARE.at(x=0), data),
+        "right": Term(SQUARE.at(x=1), data),
+    }
     return Case(Problem(SQUARE, ["u"], terms), lambda t, x: exact(np, t, x), TEST_GRID)
 
 
@@ -61,31 +77,42 @@ def nonlinear(consistent: bool = True) -> Case:
     With ``consistent=False`` it has the TU Delft study's data, left over from the wave problem:
     u = 0 on both walls and u_t = 0 at the start. The reference then does not solve it.
     """
-    data = lambda u, t, x: u - jnp.sin(x + t)
+
+    def data(u: Array, t: Array, x: Array) -> Array:
+        return u - jnp.sin(x + t)
+
+    def zero(u: Array) -> Array:
+        return u
+
+    wall = data if consistent else zero
+    speed = 1.0 if consistent else 0.0
     terms = {
         "pde": Term(SQUARE, lambda u, u_t, u_tt, u_x: u_t * u_tt + u * u_x),
-        **_on_three_sides(data if consistent else lambda u: u),
         "start": Term(SQUARE.at(t=0), data),
-        "velocity": Term(SQUARE.at(t=0), lambda u_t, x: u_t - consistent * jnp.cos(x)),
+        "left": Term(SQUARE.at(x=0), wall),
+        "right": Term(SQUARE.at(x=1), wall),
+        "velocity": Term(SQUARE.at(t=0), lambda u_t, x: u_t - speed * jnp.cos(x)),
     }
     return Case(Problem(SQUARE, ["u"], terms), lambda t, x: np.sin(np.add(x, t)), TEST_GRID)
 
 
 def wave() -> Case:
     """u_tt = 4 u_xx on the unit square, from rest at u = sin πx + ½ sin 4πx, with zero ends."""
+
+    def start(u: Array, x: Array) -> Array:
+        return u - jnp.sin(jnp.pi * x) - jnp.sin(4 * jnp.pi * x) / 2
+
+    def mode(k: int, t: ArrayLike, x: ArrayLike) -> np.ndarray:
+        return np.sin(k * np.pi * np.asarray(x)) * np.cos(2 * k * np.pi * np.asarray(t))
+
+    def reference(t: ArrayLike, x: ArrayLike) -> np.ndarray:
+        return mode(1, t, x) + mode(4, t, x) / 2
+
     terms = {
         "pde": Term(SQUARE, lambda u_tt, u_xx: u_tt - 4 * u_xx),
-        **_on_three_sides(lambda u: u),
-        "start": Term(
-            SQUARE.at(t=0), lambda u, x: u - jnp.sin(jnp.pi * x) - jnp.sin(4 * jnp.pi * x) / 2
-        ),
+        "start": Term(SQUARE.at(t=0), start),
+        "left": Term(SQUARE.at(x=0), lambda u: u),
+        "right": Term(SQUARE.at(x=1), lambda u: u),
         "velocity": Term(SQUARE.at(t=0), lambda u_t: u_t),
     }
-    mode = lambda k, t, x: np.sin(k * np.pi * np.asarray(x)) * np.cos(2 * k * np.pi * np.asarray(t))
-    reference = lambda t, x: mode(1, t, x) + mode(4, t, x) / 2
     return Case(Problem(SQUARE, ["u"], terms), reference, {"t": 200, "x": 200})
-
-
-def _on_three_sides(residual: Any) -> dict[str, Term]:
-    places = {"start": SQUARE.at(t=0), "left": SQUARE.at(x=0), "right": SQUARE.at(x=1)}
-    return {name: Term(place, residual) for name, place in places.items()}

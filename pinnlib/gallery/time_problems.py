@@ -3,11 +3,14 @@
 They come from Rout, from Krishnapriyan et al. (2021) and from Wang, Sankaran and Perdikaris (2024).
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from types import ModuleType
+from typing import NamedTuple, Protocol
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
 from scipy.integrate import solve_ivp
 
 from .._internal.inputs import require_known
@@ -15,6 +18,33 @@ from .._problem.problem import Problem, Term
 from .._problem.region import Box
 from .case import Case, graded
 from .solvers import Field, periodic_solution
+
+_STEP_MULTIPLE = 400  # periodic_solution keeps this many evenly spaced states
+_MOST_TEST_INTERVALS = 256  # in x, so that measuring an error stays cheap
+
+
+# The starts. Each is computed by xp: jax.numpy for a residual, and NumPy for a reference.
+
+
+def _bump[Values: (np.ndarray, Array)](xp: ModuleType, x: Values) -> Values:
+    return xp.exp(-8 * (x / np.pi - 1) ** 2)
+
+
+def _kinked[Values: (np.ndarray, Array)](xp: ModuleType, x: Values) -> Values:
+    return x**2 * xp.cos(np.pi * x)
+
+
+def _sine[Values: (np.ndarray, Array)](xp: ModuleType, x: Values) -> Values:
+    return -xp.sin(np.pi * x)
+
+
+def _two_waves[Values: (np.ndarray, Array)](xp: ModuleType, x: Values) -> Values:
+    return xp.cos(x) * (1 + xp.sin(x))
+
+
+def _lopsided[Values: (np.ndarray, Array)](xp: ModuleType, x: Values) -> Values:
+    angle = 2 * np.pi * x / 22
+    return xp.cos(angle) + xp.sin(2 * angle + 1) + xp.cos(3 * angle + 2)
 
 
 def advection_diffusion(peclet: float = 100) -> Case:
@@ -29,7 +59,7 @@ def advection_diffusion(peclet: float = 100) -> Case:
         "right": Term(domain.at(x=1), lambda u: u - 1),
     }
 
-    def reference(x: Any) -> np.ndarray:
+    def reference(x: ArrayLike) -> np.ndarray:
         x = np.asarray(x)
         return np.exp(peclet * (x - 1)) * np.expm1(-peclet * x) / np.expm1(-peclet)
 
@@ -39,17 +69,36 @@ def advection_diffusion(peclet: float = 100) -> Case:
 
 def convection(beta: float = 40, *, exact_period: bool = True) -> Case:
     """u_t + βu_x = 0, periodic on [0, 2π], from sin x. ``exact_period=False`` makes that a term."""
-    pde = lambda u_t, u_x, beta: u_t + beta * u_x
-    problem = _periodic(pde, jnp.sin, 1, (0, 2 * np.pi), {"beta": beta}, exact_period)
-    return Case(problem, lambda t, x: np.sin(x - beta * np.asarray(t)), {"t": 100, "x": 256})
+
+    def pde(u_t: Array, u_x: Array, beta: Array) -> Array:
+        return u_t + beta * u_x
+
+    def reference(t: ArrayLike, x: ArrayLike) -> np.ndarray:
+        return np.sin(x - beta * np.asarray(t))
+
+    problem = _periodic(
+        pde, jnp.sin, ends=(0, 2 * np.pi), constants={"beta": beta}, exact=exact_period
+    )
+    return Case(problem, reference, {"t": 100, "x": 256})
 
 
 def reaction(rho: float = 10, *, exact_period: bool = True) -> Case:
     """u_t = ρu(1 - u), periodic on [0, 2π], from a Gaussian of deviation π/4 about π."""
-    bump = lambda xp, x: xp.exp(-8 * (x / np.pi - 1) ** 2)
-    pde = lambda u, u_t, rho: u_t - rho * u * (1 - u)
-    problem = _periodic(pde, lambda x: bump(jnp, x), 1, (0, 2 * np.pi), {"rho": rho}, exact_period)
-    reference = lambda t, x: 1 / (1 + (1 / bump(np, np.asarray(x)) - 1) / np.exp(rho * np.array(t)))
+
+    def pde(u: Array, u_t: Array, rho: Array) -> Array:
+        return u_t - rho * u * (1 - u)
+
+    def reference(t: ArrayLike, x: ArrayLike) -> np.ndarray:
+        start = _bump(np, np.asarray(x))
+        return 1 / (1 + (1 / start - 1) / np.exp(rho * np.asarray(t)))
+
+    problem = _periodic(
+        pde,
+        lambda x: _bump(jnp, x),
+        ends=(0, 2 * np.pi),
+        constants={"rho": rho},
+        exact=exact_period,
+    )
     return Case(problem, reference, {"t": 100, "x": 256})
 
 
@@ -59,65 +108,85 @@ def periodic_allen_cahn(modes: int = 8192, steps: int = 400, *, exact_period: bo
     The start has a kink where the ends meet, so the reference needs thousands of Fourier ``modes``:
     the usual 512 are 1.2e-5 off. ``steps`` is a multiple of 400.
     """
-    start = lambda xp, x: x**2 * xp.cos(np.pi * x)
-    pde = lambda u, u_t, u_xx: u_t - 1e-4 * u_xx - 5 * (u - u**3)
-    growth = lambda u, k: 5 * np.fft.rfft(u - u * u * u)
+
+    def pde(u: Array, u_t: Array, u_xx: Array) -> Array:
+        return u_t - 1e-4 * u_xx - 5 * (u - u**3)
+
     reference = periodic_solution(
-        lambda x: start(np, x), lambda k: -1e-4 * k**2, growth, (-1, 1), modes, steps
+        start=lambda x: _kinked(np, x),
+        linear=lambda k: -1e-4 * k**2,
+        nonlinear=lambda u, k: 5 * np.fft.rfft(u - u * u * u),
+        ends=(-1, 1),
+        modes=modes,
+        steps=steps,
     )
-    problem = _periodic(pde, lambda x: start(jnp, x), 1, (-1, 1), {}, exact_period)
+    problem = _periodic(pde, lambda x: _kinked(jnp, x), ends=(-1, 1), exact=exact_period)
     return Case(problem, reference, {"t": 201, "x": 513})
 
 
-def lorenz_rate(state: Any) -> Any:
+def lorenz_rate[Number: (float, Array)](state: Iterable[Number]) -> tuple[Number, Number, Number]:
     """The right side of Lorenz's equations with σ = 10, ρ = 28 and β = 8/3, as a tuple."""
     x, y, z = state
     return 10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z
 
 
-def lorenz(span: float = 20, start: Any = (1, 1, 1), tolerance: float = 1e-13) -> Case:
+def lorenz(
+    span: float = 20, start: Sequence[float] | np.ndarray = (1, 1, 1), tolerance: float = 1e-13
+) -> Case:
     """Lorenz's equations from ``start``. The reference is DOP853, at the given ``tolerance``."""
 
-    def equations(x: Any, y: Any, z: Any, x_t: Any, y_t: Any, z_t: Any) -> Any:
-        return tuple(a - b for a, b in zip((x_t, y_t, z_t), lorenz_rate((x, y, z)), strict=True))
+    def equations(
+        x: Array, y: Array, z: Array, x_t: Array, y_t: Array, z_t: Array
+    ) -> tuple[Array, Array, Array]:
+        x_rate, y_rate, z_rate = lorenz_rate((x, y, z))
+        return x_t - x_rate, y_t - y_rate, z_t - z_rate
 
-    domain, (x0, y0, z0) = Box(t=(0, span)), start
+    domain = Box(t=(0, span))
+    x0, y0, z0 = start
     terms = {
         "ode": Term(domain, equations),
         "start": Term(domain.at(t=0), lambda x, y, z: (x - x0, y - y0, z - z0)),
     }
-    options = {"rtol": tolerance, "atol": tolerance, "dense_output": True}
-    path = solve_ivp(lambda _, s: lorenz_rate(s), (0, span), start, "DOP853", **options).sol
+    path = solve_ivp(
+        lambda t, state: lorenz_rate(state),
+        (0, span),
+        start,
+        method="DOP853",
+        rtol=tolerance,
+        atol=tolerance,
+        dense_output=True,
+    ).sol
     return Case(Problem(domain, ["x", "y", "z"], terms), lambda t: path(t), {"t": 2001})
 
 
+class _Start(Protocol):
+    def __call__[Values: (np.ndarray, Array)](self, xp: ModuleType, x: Values) -> Values: ...
+
+
 class _Form(NamedTuple):
+    """A form of Kuramoto-Sivashinsky, with the modes and steps that solve it over ``span``."""
+
     coefficients: tuple[float, float, float]
     ends: tuple[float, float]
-    start: Callable[[Any, Any], Any]
+    start: _Start
     span: float
     modes: int
     steps: int
 
 
-def _two_waves(xp: Any, angle: Any) -> Any:
-    return xp.cos(angle) * (1 + xp.sin(angle))
-
-
-def _lopsided(xp: Any, x: Any) -> Any:
-    angle = 2 * np.pi * x / 22
-    return xp.cos(angle) + xp.sin(2 * angle + 1) + xp.cos(3 * angle + 2)
-
-
-_SINE = lambda xp, x: -xp.sin(np.pi * x)
 KS_FORMS = {
-    "linear": _Form((0, 0.5, 0.005), (-1, 1), _SINE, 1, 64, 400),
-    "regular": _Form((5, 0.5, 0.005), (-1, 1), _SINE, 1, 256, 16_000),
+    "linear": _Form((0, 0.5, 0.005), ends=(-1, 1), start=_sine, span=1, modes=64, steps=400),
+    "regular": _Form((5, 0.5, 0.005), ends=(-1, 1), start=_sine, span=1, modes=256, steps=16_000),
     "chaotic": _Form(
-        (100 / 16, 100 / 16**2, 100 / 16**4), (0, 2 * np.pi), _two_waves, 1, 512, 16_000
+        (100 / 16, 100 / 16**2, 100 / 16**4),
+        ends=(0, 2 * np.pi),
+        start=_two_waves,
+        span=1,
+        modes=512,
+        steps=16_000,
     ),
-    "stiff": _Form((1, 1, 1), (-1, 1), _SINE, 1, 32, 16_000),
-    "unit": _Form((1, 1, 1), (0, 22), _lopsided, 50, 128, 4000),
+    "stiff": _Form((1, 1, 1), ends=(-1, 1), start=_sine, span=1, modes=32, steps=16_000),
+    "unit": _Form((1, 1, 1), ends=(0, 22), start=_lopsided, span=50, modes=128, steps=4000),
 }
 
 
@@ -136,20 +205,31 @@ def kuramoto_sivashinsky(
         nudge: A function of x, added to the start of the reference alone.
     """
     require_known([form], KS_FORMS, "form")
-    (a, b, c), ends, start, usual, modes, steps = KS_FORMS[form]
-    span = usual if span is None else span
-    pde = lambda u, u_t, u_x, u_xx, u_xxxx: u_t + a * u * u_x + b * u_xx + c * u_xxxx
+    chosen = KS_FORMS[form]
+    a, b, c = chosen.coefficients
+    start = chosen.start
+    if span is None:
+        span = chosen.span
+
+    def pde(u: Array, u_t: Array, u_x: Array, u_xx: Array, u_xxxx: Array) -> Array:
+        return u_t + a * u * u_x + b * u_xx + c * u_xxxx
+
+    def nudged_start(x: np.ndarray) -> np.ndarray:
+        return start(np, x) + (nudge(x) if nudge else 0)
+
+    least_steps = chosen.steps * span / chosen.span
+    steps = _STEP_MULTIPLE * int(np.ceil(least_steps / _STEP_MULTIPLE))
     reference = periodic_solution(
-        lambda x: start(np, x) + (nudge(x) if nudge else 0),
-        lambda k: b * k**2 - c * k**4,
-        lambda u, k: -0.5j * a * k * np.fft.rfft(u**2),
-        ends,
-        modes * refine,
-        400 * int(np.ceil(steps * span / usual / 400)) * refine,
-        span,
+        start=nudged_start,
+        linear=lambda k: b * k**2 - c * k**4,
+        nonlinear=lambda u, k: -0.5j * a * k * np.fft.rfft(u**2),
+        ends=chosen.ends,
+        modes=chosen.modes * refine,
+        steps=steps * refine,
+        span=span,
     )
-    problem = _periodic(pde, lambda x: start(jnp, x), span, ends, {}, True)
-    return Case(problem, reference, {"t": 101, "x": min(modes, 256) + 1})
+    problem = _periodic(pde, lambda x: start(jnp, x), ends=chosen.ends, span=span)
+    return Case(problem, reference, {"t": 101, "x": min(chosen.modes, _MOST_TEST_INTERVALS) + 1})
 
 
 def linear_ks(alpha: float = 1.0) -> Case:
@@ -158,29 +238,41 @@ def linear_ks(alpha: float = 1.0) -> Case:
     This is Rout's linear form of Kuramoto-Sivashinsky, for which he gives no numbers. The wave
     travels at the speed α, and grows 85-fold by t = 1.
     """
-    pde = lambda u_t, u_x, u_xx, u_xxxx, alpha: u_t + alpha * u_x + 0.5 * u_xx + 0.005 * u_xxxx
-    problem = _periodic(pde, lambda x: _SINE(jnp, x), 1, (-1, 1), {"alpha": alpha}, True)
     rate = 0.5 * np.pi**2 - 0.005 * np.pi**4
 
-    def reference(t: Any, x: Any) -> np.ndarray:
-        return np.exp(rate * np.asarray(t)) * _SINE(np, x - alpha * np.asarray(t))
+    def pde(u_t: Array, u_x: Array, u_xx: Array, u_xxxx: Array, alpha: Array) -> Array:
+        return u_t + alpha * u_x + 0.5 * u_xx + 0.005 * u_xxxx
 
+    def reference(t: ArrayLike, x: ArrayLike) -> np.ndarray:
+        t = np.asarray(t)
+        return np.exp(rate * t) * _sine(np, x - alpha * t)
+
+    problem = _periodic(pde, lambda x: _sine(jnp, x), ends=(-1, 1), constants={"alpha": alpha})
     return Case(problem, reference, {"t": 201, "x": 65})
 
 
 def _periodic(
-    pde: Callable[..., Any],
-    start: Callable[..., Any],
-    span: float,
+    pde: Callable[..., Array],
+    start: Callable[[Array], Array],
+    *,
     ends: tuple[float, float],
-    constants: dict[str, float],
-    exact: bool,
+    span: float = 1,
+    constants: dict[str, float] | None = None,
+    exact: bool = True,
 ) -> Problem:
+    """A problem periodic in x: by construction if ``exact``, and otherwise by a term."""
     domain = Box(t=(0, span), x=ends, periodic=["x"] if exact else [])
-    terms = {"pde": Term(domain, pde), "start": Term(domain.at(t=0), lambda u, x: u - start(x))}
-    problem = Problem(domain, ["u"], terms, constants=constants)
+    terms = {
+        "pde": Term(domain, pde),
+        "start": Term(domain.at(t=0), lambda u, x: u - start(x)),
+    }
+    problem = Problem(domain, ["u"], terms, constants=constants or {})
     if exact:
         return problem
-    second_order = any(d.order > 1 for d in problem.expressions["pde"].derivatives)
-    matched = (lambda u, u_x: (u, u_x)) if second_order else (lambda u: u)
-    return problem.with_term("period", Term(domain.across("x"), matched))
+    # An equation of second order needs the slopes at the two ends to match as well.
+    derivatives = problem.expressions["pde"].derivatives
+    if any(derivative.order > 1 for derivative in derivatives):
+        period = Term(domain.across("x"), lambda u, u_x: (u, u_x))
+    else:
+        period = Term(domain.across("x"), lambda u: u)
+    return problem.with_term("period", period)
