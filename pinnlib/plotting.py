@@ -6,8 +6,9 @@ from typing import Any
 import matplotlib as mpl
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.colors import CenteredNorm, LogNorm
+from matplotlib.colors import CenteredNorm, LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
@@ -39,9 +40,24 @@ STYLE: dict[Any, Any] = {
 }
 
 LEGEND_DROP = 3.9  # from the axes, in units of the legend's text: past the ticks and the label
-LETTERS_PER_INCH, KEY_LETTERS = 15, 6  # in a legend; the second is the width of a line's sample
+LETTERS_PER_INCH = 15  # in a legend
+KEY_LETTERS = 6  # the width of a line's sample in a legend
 
-Reference = Callable[..., np.ndarray]
+_CURVE_POINTS = 1001
+_MAP_POINTS = 200  # along each side
+_SIGNED_SHARE = 0.05  # of the other sign's extreme; less is overshoot, and not a change of sign
+_ERROR_RANGE = 1e-3  # the least range of an error's scale, so that a level error looks level
+_ERROR_QUANTILE = 0.05  # smaller errors are chance crossings of zero, and would stretch the scale
+_ROUNDING = 1e-16  # relative to the largest error; the floor where errors are exactly zero
+_STRETCHES = 400  # of a loss curve: about as many as a panel has pixels across
+_LOG_AXIS_RATIO = 7  # settings that span more than this would crowd at one end of a linear axis
+_MOST_TICKS = 6  # more settings than this leave no room to label each
+_EIGENVALUE_NOISE = 1e-15  # relative to the largest; smaller ones are rounding error
+_BAR_LIMITS = (1e-16, 1e16)  # a logarithmic axis can show neither zero nor infinity
+_RESIDUAL_RANGE = 1e-4  # of the largest; the colours are kept for the residuals that matter
+
+type Reference = Callable[..., np.ndarray]
+type _Coordinates = dict[str, Any]  # a float where fixed and an array where free, passed by **
 
 
 def use_style() -> None:
@@ -51,7 +67,11 @@ def use_style() -> None:
 
 def panels(columns: int = 1, rows: int = 1, **options: Any) -> Any:
     """The axes of a new figure that fits the book's page."""
-    size = (5.5, 3.2) if columns == rows == 1 else (8.4, rows * (3.0 if columns < 3 else 2.6))
+    if columns == 1 and rows == 1:
+        size = (5.5, 3.2)
+    else:
+        row_height = 3.0 if columns < 3 else 2.6  # narrower panels are lower, to keep their shape
+        size = (8.4, rows * row_height)
     # Made outside the context, which on exit would undo a notebook's set-up of its backend.
     figure = plt.figure(figsize=size, dpi=STYLE["figure.dpi"], layout="constrained")
     with mpl.rc_context(STYLE):
@@ -60,7 +80,7 @@ def panels(columns: int = 1, rows: int = 1, **options: Any) -> Any:
 
 def legend(
     ax: Axes,
-    handles: Sequence[Any] | None = None,
+    handles: Sequence[Artist] | None = None,
     labels: Iterable[str] | None = None,
     title: str | None = None,
 ) -> Legend:
@@ -71,13 +91,16 @@ def legend(
     """
     if handles is None:
         handles, labels = ax.get_legend_handles_labels()
-    names = [str(handle.get_label()) for handle in handles] if labels is None else list(labels)
+    if labels is None:
+        labels = [str(handle.get_label()) for handle in handles]
+    names = list(labels)
     figure = ax.get_figure(root=True)
     assert figure is not None
     if figure.get_layout_engine() is None:  # nothing would make room below
         return ax.legend(handles, names, title=title, frameon=True)
     room = LETTERS_PER_INCH * ax.get_position().width * figure.get_figwidth()
-    columns = max(1, int(room / (max(map(len, names), default=0) + KEY_LETTERS)))
+    longest = max((len(name) for name in names), default=0)
+    columns = max(1, int(room / (longest + KEY_LETTERS)))
     before = _legend_inches(figure)
     made = ax.legend(
         handles,
@@ -98,11 +121,12 @@ def legend(
 
 def _legend_inches(figure: Figure) -> float:
     """The height of the tallest legend."""
-    legends = filter(None, (ax.get_legend() for ax in figure.axes))
-    return max((one.get_window_extent().height for one in legends), default=0) / figure.dpi
+    legends = [ax.get_legend() for ax in figure.axes]
+    heights = [one.get_window_extent().height for one in legends if one is not None]
+    return max(heights, default=0) / figure.dpi
 
 
-def plain(text: Any) -> str:
+def plain(text: object) -> str:
     """Text that Matplotlib will not read as mathematics."""
     return str(text).replace("$", r"\$")
 
@@ -120,18 +144,25 @@ def plot_solution(
     ``reference``, a function of the coordinates, is drawn beside a curve.
     """
     field, axes, coordinates = _slice(solution, field, fixed)
-    values, ax = _values(solution, field, coordinates), ax or panels()
+    values = _values(solution, field, coordinates)
+    ax = ax or panels()
     if len(axes) == 2:
-        signed = values.min() < -0.05 * values.max() and values.max() > -0.05 * values.min()
-        style = {"cmap": "RdBu_r", "norm": CenteredNorm()} if signed else {"cmap": "viridis"}
-        return _map(ax, axes, values, field, style)
-    ((name, x),) = axes.items()
-    ax.plot(x, values, label="PINN")
+        if _has_both_signs(values):
+            return _map(ax, axes, values, field, cmap="RdBu_r", norm=CenteredNorm())
+        return _map(ax, axes, values, field, cmap="viridis")
+    (name,) = axes
+    ax.plot(axes[name], values, label="PINN")
     if reference is not None:
-        ax.plot(x, reference(**coordinates), "k--", linewidth=1, label="reference")
+        ax.plot(axes[name], reference(**coordinates), "k--", linewidth=1, label="reference")
         legend(ax)
     ax.set(xlabel=name, ylabel=field)
     return ax
+
+
+def _has_both_signs(values: np.ndarray) -> bool:
+    low = values.min()
+    high = values.max()
+    return bool(low < -_SIGNED_SHARE * high and high > -_SIGNED_SHARE * low)
 
 
 def plot_error(
@@ -144,17 +175,17 @@ def plot_error(
 ) -> Axes:
     """The absolute error at each point, on a logarithmic scale."""
     field, axes, coordinates = _slice(solution, field, fixed)
-    error, ax = (
-        abs(_values(solution, field, coordinates) - reference(**coordinates)),
-        ax or panels(),
-    )
-    label, top = f"|error in {field}|", error.max() or 1.0
-    floor = min(1e-3 * top, np.quantile(error.compressed(), 0.05) or 1e-16 * top)
+    error = abs(_values(solution, field, coordinates) - reference(**coordinates))
+    ax = ax or panels()
+    label = f"|error in {field}|"
+    top = error.max() or 1.0
+    small = np.quantile(error.compressed(), _ERROR_QUANTILE) or _ROUNDING * top
+    floor = min(_ERROR_RANGE * top, small)
     if len(axes) == 2:
-        style = {"cmap": "magma", "norm": LogNorm(floor, top, clip=True)}
-        return _map(ax, axes, np.maximum(error, floor), label, style)
-    ((name, x),) = axes.items()
-    ax.semilogy(x, np.maximum(error, floor / 10))
+        norm = LogNorm(floor, top, clip=True)
+        return _map(ax, axes, np.maximum(error, floor), label, cmap="magma", norm=norm)
+    (name,) = axes
+    ax.semilogy(axes[name], np.maximum(error, floor / 10))
     ax.set(xlabel=name, ylabel=label)
     return ax
 
@@ -164,14 +195,18 @@ def plot_losses(solution: Solution, *, ax: Axes | None = None) -> Axes:
 
     A long run is cut into 400 stretches: the line is the median in each, and the band its range.
     """
-    ax, losses = ax or panels(), solution.history.losses
+    ax = ax or panels()
+    losses = solution.history.losses
     lines: list[Line2D] = []
     for values in losses.values():
-        stretches = np.array_split(values, min(400, len(values)))
-        steps = np.cumsum([0, *map(len, stretches[:-1])])
-        low, middle, high = np.transpose([np.percentile(s, [0, 50, 100]) for s in stretches])
-        lines += ax.semilogy(steps, middle, linewidth=1)
-        ax.fill_between(steps, low, high, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
+        stretches = np.array_split(values, min(_STRETCHES, len(values)))
+        lengths = [len(stretch) for stretch in stretches]
+        first_steps = np.cumsum([0, *lengths[:-1]])
+        percentiles = [np.percentile(stretch, [0, 50, 100]) for stretch in stretches]
+        low, middle, high = np.transpose(percentiles)
+        (line,) = ax.semilogy(first_steps, middle, linewidth=1)
+        ax.fill_between(first_steps, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+        lines.append(line)
     ax.locator_params(axis="x", nbins=4)
     legend(ax, lines, map(plain, losses))
     ax.set(xlabel="step", ylabel="mean squared residual")
@@ -181,12 +216,15 @@ def plot_losses(solution: Solution, *, ax: Axes | None = None) -> Axes:
 def plot_points(solution: Solution, *terms: str, ax: Axes | None = None) -> Axes:
     """The last collocation points of the named terms, or of all, in the first two coordinates."""
     require_known(terms, solution.points, "term")
-    ax, names, chosen = ax or panels(), solution.problem.domain.names, terms or [*solution.points]
+    ax = ax or panels()
+    names = solution.problem.domain.names
+    chosen = terms or tuple(solution.points)
     marks = []
     for row, term in enumerate(chosen):
         x = solution.points[term][names[0]]
         y = solution.points[term][names[1]] if len(names) > 1 else np.full_like(x, row)
-        marks.append(ax.scatter(x, y, s=np.clip(2000 / len(x), 2, 12), linewidths=0))
+        area = np.clip(2000 / len(x), 2, 12)  # more points get smaller dots, to stay apart
+        marks.append(ax.scatter(x, y, s=area, linewidths=0))
     if len(names) == 1:
         ax.set_yticks(range(len(chosen)), [plain(term) for term in chosen])
     elif len(chosen) > 1:
@@ -203,37 +241,64 @@ def plot_study(
     A second setting gives one series for each of its values. A cross at the top marks a setting
     at which some run diverged, or ended above ``ceiling``.
     """
-    ax, levels = ax or panels(), results.levels(setting)
+    ax = ax or panels()
+    levels = results.levels(setting)
     others = [name for name in results.settings if name != setting]
     if len(others) > 1:
         raise ValueError(f"Too many settings to draw, {others}: choose with results.where(...).")
-    series = {v: results.where(**{others[0]: v}) for v in results.levels(*others)} if others else {}
+    series = {}
+    if others:
+        (other,) = others
+        for level in results.levels(other):
+            series[level] = results.where(**{other: level})
+    parts = list(series.values()) or [results]
+
     numeric = all(isinstance(level, int | float) for level in levels)
-    marks: list[Line2D] = []
-    for i, part in enumerate(series.values() or [results]):
-        nudge = 0.5 * (i - (len(series) - 1) / 2) / len(series) if series else 0
-        x = np.array(levels, float) if numeric else np.arange(len(levels)) + nudge
-        values = [part.values(measure, **{setting: level}) for level in levels]
-        values = [np.where(runs > ceiling, np.inf, runs) for runs in values]
-        low, middle, high = (np.array([f(v) for v in values]) for f in (np.min, np.median, np.max))
-        color = COLORS[i % len(COLORS)]
-        marks += ax.plot(x, middle, "o-" if numeric else "o", color=color, markersize=4)
-        ax.vlines(x, low, np.where(np.isfinite(high), high, middle), color=color, linewidth=1)
-        lost = x[np.isinf(high)]
-        top = np.full(len(lost), 0.98 - 0.04 * i)
-        ax.plot(lost, top, "x", color=color, transform=ax.get_xaxis_transform())
-    if not numeric:
+    marks = []
+    for index, part in enumerate(parts):
+        if numeric:
+            x = np.array(levels, float)
+        else:
+            # The series stand side by side, over half the gap between two levels.
+            nudge = 0.5 * (index - (len(parts) - 1) / 2) / len(parts)
+            x = np.arange(len(levels)) + nudge
+        runs = [part.values(measure, **{setting: level}) for level in levels]
+        runs = [np.where(values > ceiling, np.inf, values) for values in runs]
+        marks.append(_draw_series(ax, x, runs, index, joined=numeric))
+
+    if numeric:
+        _set_numeric_axis(ax, levels)
+    else:
         ax.set_xticks(range(len(levels)), [plain(level) for level in levels])
-    elif min(levels) > 0 and max(levels) > 7 * min(levels):
-        ax.set_xscale("log")
-    if numeric and len(levels) <= 6:
-        ax.set_xticks(levels, [f"{level:g}" for level in levels])
-        ax.set_xticks([], minor=True)
-    if series:
-        legend(ax, marks, map(plain, series), title=plain(others[0]))
+    if others:
+        legend(ax, marks, map(plain, series), title=plain(other))
     scale = "log" if (results.values(measure) > 0).all() else "linear"
     ax.set(xlabel=plain(setting), ylabel=plain(measure), yscale=scale)
     return ax
+
+
+def _draw_series(
+    ax: Axes, x: np.ndarray, runs: list[np.ndarray], index: int, joined: bool
+) -> Line2D:
+    """The median and the range of the runs at each x, and a cross where one is infinite."""
+    color = COLORS[index % len(COLORS)]
+    low = np.array([np.min(values) for values in runs])
+    middle = np.array([np.median(values) for values in runs])
+    high = np.array([np.max(values) for values in runs])
+    (line,) = ax.plot(x, middle, "o-" if joined else "o", color=color, markersize=4)
+    ax.vlines(x, low, np.where(np.isfinite(high), high, middle), color=color, linewidth=1)
+    lost = x[np.isinf(high)]
+    height = 0.98 - 0.04 * index  # as a share of the axes; each series has its own row of crosses
+    ax.plot(lost, np.full(len(lost), height), "x", color=color, transform=ax.get_xaxis_transform())
+    return line
+
+
+def _set_numeric_axis(ax: Axes, levels: list[float]) -> None:
+    if min(levels) > 0 and max(levels) > _LOG_AXIS_RATIO * min(levels):
+        ax.set_xscale("log")
+    if len(levels) <= _MOST_TICKS:
+        ax.set_xticks(levels, [f"{level:g}" for level in levels])
+        ax.set_xticks([], minor=True)
 
 
 def plot_spectra(spectra: Mapping[str, np.ndarray], *, ax: Axes | None = None) -> Axes:
@@ -241,7 +306,7 @@ def plot_spectra(spectra: Mapping[str, np.ndarray], *, ax: Axes | None = None) -
     ax = ax or panels()
     lines: list[Line2D] = []
     for values in spectra.values():
-        real = values[values > 1e-15 * values.max()]
+        real = values[values > _EIGENVALUE_NOISE * values.max()]
         lines += ax.plot(np.arange(1, len(real) + 1), real, ".-", markersize=4, linewidth=1)
     legend(ax, lines, map(plain, spectra))
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
@@ -249,32 +314,50 @@ def plot_spectra(spectra: Mapping[str, np.ndarray], *, ax: Axes | None = None) -
     return ax
 
 
-def plot_diagnosis(diagnosis: Diagnosis) -> Any:
+def plot_diagnosis(diagnosis: Diagnosis) -> np.ndarray:
     """Three panels: the losses, each term's miss on fresh points, and where the worst misses."""
-    solution, miss = diagnosis.solution, diagnosis.worst_miss
-    axes = losses, terms, places = panels(3)
+    solution = diagnosis.solution
+    axes = panels(3)
+    losses, terms, places = axes
     plot_losses(solution, ax=losses)
     labels = [_term_label(name) for name in solution.history.losses]
     legend(losses, losses.lines, labels)
-    misses = solution.verdict.residuals
-    terms.barh([_term_label(name) for name in misses], np.clip(list(misses.values()), 1e-16, 1e16))
-    terms.axvline(MISS_LIMIT, color="k", linestyle="--", linewidth=1)
-    terms.set(xscale="log", xlabel="residual / scale, with the limit")
-    terms.invert_yaxis()
-    names, sizes = solution.problem.domain.names, np.sqrt(miss.squares)
-    shown = [name for name in names if np.ptp(miss.points[name])] or names[:1]
-    columns = [miss.points[name][miss.counted] for name in shown[:2]]
-    if len(columns) == 1:
-        places.plot(columns[0], sizes, ".", markersize=np.clip(300 / len(sizes), 1, 5))
-    else:
-        order = np.argsort(sizes)
-        top = np.nan_to_num(sizes).max() or 1.0
-        style = {"cmap": "magma_r", "norm": LogNorm(1e-4 * top, top, clip=True)}
-        dots = places.scatter(*(c[order] for c in columns), 3, sizes[order], **style)
-        places.figure.colorbar(dots, ax=places)
-    places.set(xlabel=shown[0], ylabel=[*shown, "|residual|"][1])
-    places.set_title(f"residual of {_term_label(diagnosis.worst_term)}")
+    _draw_misses(terms, solution.verdict.residuals)
+    _draw_worst_miss(places, diagnosis)
     return axes
+
+
+def _draw_misses(ax: Axes, misses: Mapping[str, float]) -> None:
+    """A bar for each term's miss, beside the limit."""
+    labels = [_term_label(name) for name in misses]
+    ax.barh(labels, np.clip(list(misses.values()), *_BAR_LIMITS))
+    ax.axvline(MISS_LIMIT, color="k", linestyle="--", linewidth=1)
+    ax.set(xscale="log", xlabel="residual / scale, with the limit")
+    ax.invert_yaxis()
+
+
+def _draw_worst_miss(ax: Axes, diagnosis: Diagnosis) -> None:
+    """The worst term's residual, against the first one or two coordinates that vary on it."""
+    miss = diagnosis.worst_miss
+    names = diagnosis.solution.problem.domain.names
+    sizes = np.sqrt(miss.squares)
+    varying = [name for name in names if np.ptp(miss.points[name]) != 0]
+    x_name = varying[0] if varying else names[0]
+    x = miss.points[x_name][miss.counted]
+    if len(varying) < 2:
+        diameter = np.clip(300 / len(sizes), 1, 5)  # more points get smaller dots, to stay apart
+        ax.plot(x, sizes, ".", markersize=diameter)
+        ax.set(xlabel=x_name, ylabel="|residual|")
+    else:
+        y_name = varying[1]
+        y = miss.points[y_name][miss.counted]
+        order = np.argsort(sizes)  # the largest are drawn last, on top
+        top = np.nan_to_num(sizes).max() or 1.0
+        norm = LogNorm(_RESIDUAL_RANGE * top, top, clip=True)
+        dots = ax.scatter(x[order], y[order], s=3, c=sizes[order], cmap="magma_r", norm=norm)
+        ax.figure.colorbar(dots, ax=ax)
+        ax.set(xlabel=x_name, ylabel=y_name)
+    ax.set_title(f"residual of {_term_label(diagnosis.worst_term)}")
 
 
 def _term_label(name: str) -> str:
@@ -283,21 +366,22 @@ def _term_label(name: str) -> str:
 
 def _slice(
     solution: Solution, field: str | None, fixed: dict[str, float]
-) -> tuple[str, dict[str, np.ndarray], dict[str, Any]]:
+) -> tuple[str, dict[str, np.ndarray], _Coordinates]:
     """The field's name, the one or two axes to draw, and the coordinates of the whole picture."""
-    domain, field = solution.problem.domain, field or next(iter(solution.problem.fields))
+    domain = solution.problem.domain
+    field = field or next(iter(solution.problem.fields))
     require_known([field], solution.problem.fields, "field")
     require_known(fixed, domain.names, "coordinate")
     free = [name for name in domain.names if name not in fixed]
     if len(free) not in (1, 2):
         raise ValueError(f"A plot needs one or two free coordinates, but it has {free}.")
-    axes = {
-        name: np.linspace(*domain.bounds[name], 1001 if len(free) == 1 else 200) for name in free
-    }
-    return field, axes, fixed | dict(zip(free, np.meshgrid(*axes.values()), strict=True))
+    count = _CURVE_POINTS if len(free) == 1 else _MAP_POINTS
+    axes = {name: np.linspace(*domain.bounds[name], count) for name in free}
+    mesh = dict(zip(free, np.meshgrid(*axes.values()), strict=True))
+    return field, axes, fixed | mesh
 
 
-def _values(solution: Solution, field: str, coordinates: dict[str, Any]) -> np.ma.MaskedArray:
+def _values(solution: Solution, field: str, coordinates: _Coordinates) -> np.ma.MaskedArray:
     """A field, masked where the domain has been cut away."""
     domain = solution.problem.domain
     domain.require_within_bounds({name: np.ravel(c) for name, c in coordinates.items()})
@@ -306,9 +390,15 @@ def _values(solution: Solution, field: str, coordinates: dict[str, Any]) -> np.m
 
 
 def _map(
-    ax: Axes, axes: dict[str, np.ndarray], values: np.ndarray, label: str, style: dict[str, Any]
+    ax: Axes,
+    axes: dict[str, np.ndarray],
+    values: np.ndarray,
+    label: str,
+    cmap: str,
+    norm: Normalize | None = None,
 ) -> Axes:
-    (first, x), (second, y) = axes.items()
-    ax.figure.colorbar(ax.pcolormesh(x, y, values, rasterized=True, **style), ax=ax, label=label)
+    first, second = axes
+    mesh = ax.pcolormesh(axes[first], axes[second], values, rasterized=True, cmap=cmap, norm=norm)
+    ax.figure.colorbar(mesh, ax=ax, label=label)
     ax.set(xlabel=first, ylabel=second)
     return ax

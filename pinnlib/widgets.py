@@ -5,14 +5,13 @@ import html
 import io
 import zlib
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import ipywidgets
 import matplotlib.pyplot as plt
 from IPython.display import display
 from PIL import Image
 
-MAX_FRAMES = 200
+MAX_FRAMES = 200  # every frame is drawn at once, and stored in the page
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 # It reads only attributes of its own explorer, so no user's text ever becomes code.
@@ -43,39 +42,54 @@ class Explorer:
         description: What the figures show, for readers who cannot see them.
     """
 
-    def __init__(
-        self, draw: Callable[[Any], Any], values: Iterable[Any], label: str, description: str = ""
+    def __init__[Value](
+        self,
+        draw: Callable[[Value], object],
+        values: Iterable[Value],
+        label: str,
+        description: str = "",
     ) -> None:
         values = list(values)
         if not 0 < len(values) <= MAX_FRAMES:
             raise ValueError(f"An explorer takes 1 to {MAX_FRAMES} values, not {len(values)}.")
-        self.label, self.description = label, description
+        self.label = label
+        self.description = description
         self.captions = [f"{v:g}" if isinstance(v, float) else str(v) for v in values]
         self.frames = [_render(draw, value) for value in values]
         options = [(caption, index) for index, caption in enumerate(self.captions)]
         self.slider = ipywidgets.SelectionSlider(options=options)
         self.image = ipywidgets.Image(value=self.frames[0], layout={"max_width": "100%"})
-        ipywidgets.dlink((self.slider, "index"), (self.image, "value"), self.frames.__getitem__)
+        ipywidgets.dlink(
+            (self.slider, "index"), (self.image, "value"), lambda index: self.frames[index]
+        )
         controls = ipywidgets.HBox([ipywidgets.Label(label), self.slider])
         self.widget = ipywidgets.VBox([controls, self.image], layout={"align_items": "flex-start"})
-        self.name = f"explorer-{zlib.crc32(b''.join(self.frames)):08x}"
+        checksum = zlib.crc32(b"".join(self.frames))
+        self.name = f"explorer-{checksum:08x}"
         self.widget.add_class(f"live-{self.name}")
 
     def to_html(self) -> str:
         """The form for a page with no kernel."""
-        label, captions = html.escape(self.label), [html.escape(c) for c in self.captions]
-        images = "".join(
-            f'<img src="data:image/png;base64,{base64.b64encode(frame).decode()}" '
-            f'alt="{html.escape(self.description)} ({label} = {caption})" data-value="{caption}" '
-            f'style="max-width:100%;display:{"none" if index else "block"}">'
-            for index, (frame, caption) in enumerate(zip(self.frames, captions, strict=True))
-        )
+        label = html.escape(self.label)
+        captions = [html.escape(caption) for caption in self.captions]
+        images = "".join(self._image_tag(index) for index in range(len(self.frames)))
         return (
             f'<div class="pinnlib-explorer {self.name} mathjax_ignore">'
             f"<style>{_ONE_OF_TWO.replace('NAME', self.name)}</style><label>{label} "
             f'<input type="range" min="0" max="{len(captions) - 1}" value="0" autocomplete="off" '
             f'style="width:16em;max-width:60%;vertical-align:middle" oninput="{_ON_INPUT}"> '
             f"</label> <output>{captions[0]}</output>{images}</div>"
+        )
+
+    def _image_tag(self, index: int) -> str:
+        """One frame as HTML. Only the first is visible until the slider moves."""
+        data = base64.b64encode(self.frames[index]).decode()
+        caption = html.escape(self.captions[index])
+        alt = f"{html.escape(self.description)} ({html.escape(self.label)} = {caption})"
+        shown = "block" if index == 0 else "none"
+        return (
+            f'<img src="data:image/png;base64,{data}" alt="{alt}" data-value="{caption}" '
+            f'style="max-width:100%;display:{shown}">'
         )
 
     def _ipython_display_(self) -> None:
@@ -86,8 +100,10 @@ class Explorer:
         display(saved, raw=True)
 
 
-def _render(draw: Callable[[Any], Any], value: Any) -> bytes:
-    before, raw, packed = set(plt.get_fignums()), io.BytesIO(), io.BytesIO()
+def _render[Value](draw: Callable[[Value], object], value: Value) -> bytes:
+    """The figure that ``draw(value)`` makes, as a PNG file."""
+    before = set(plt.get_fignums())
+    raw = io.BytesIO()
     try:
         draw(value)
         if len(set(plt.get_fignums()) - before) != 1:
@@ -97,5 +113,7 @@ def _render(draw: Callable[[Any], Any], value: Any) -> bytes:
         for number in set(plt.get_fignums()) - before:
             plt.close(number)
     # A palette makes each frame about a third of the size.
-    Image.open(raw).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(packed, "png")
+    image = Image.open(raw).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
+    packed = io.BytesIO()
+    image.save(packed, "png")
     return packed.getvalue()
