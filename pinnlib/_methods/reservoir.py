@@ -1,15 +1,17 @@
 """Echo state networks, which forecast a time series, and the measure of how far they see."""
 
+import copy
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
 from jax import Array
+from numpy.typing import ArrayLike
 
 from .._internal.inputs import real_array, real_number, whole_number
 from .._internal.precision import precision
@@ -18,16 +20,20 @@ from .gauss_newton import lower_gram
 
 BLOCK = 1000  # samples at a time, so that memory does not grow with the series
 ESCAPED = 10.0  # standard deviations from the mean, past which a free run has left the attractor
+_LEAST_VARIATION = 1e-12  # relative to its size; a variable that varies less is a constant
+_LEAST_PENALTY = 4 * np.finfo(float).eps  # times the trace; a smaller one is lost in rounding
+
+type Equation = Callable[[np.ndarray], ArrayLike]
 
 
 class _Wiring(NamedTuple):
     """Unit i hears the units ``neighbours[:, i]``, and the input ``source[i]``."""
 
-    neighbours: Any
-    strengths: Any
-    source: Any
-    gain: Any
-    bias: Any
+    neighbours: np.ndarray
+    strengths: np.ndarray
+    source: np.ndarray
+    gain: np.ndarray
+    bias: np.ndarray
 
     def advance(self, state: Array, sample: Array) -> Array:
         echo = sum(w * state[j] for j, w in zip(self.neighbours, self.strengths, strict=True))
@@ -36,7 +42,8 @@ class _Wiring(NamedTuple):
 
 def _features(state: Array) -> Array:
     """Every second unit is squared, since tanh alone is odd (Pathak et al., 2018)."""
-    return jnp.append(jnp.where(jnp.arange(len(state)) % 2, state * state, state), 1.0)
+    is_odd = jnp.arange(len(state)) % 2
+    return jnp.append(jnp.where(is_odd, state * state, state), 1.0)
 
 
 @dataclass(frozen=True)
@@ -67,14 +74,16 @@ class Reservoir:
     def __post_init__(self) -> None:
         for name, least in {"units": 3, "degree": 1, "washout": 1}.items():
             object.__setattr__(self, name, whole_number(getattr(self, name), name, least))
-        for name in ("radius", "input_scale", "bias", "ridge"):
-            real_number(getattr(self, name), name, positive=name in ("input_scale", "ridge"))
+        real_number(self.radius, "radius")
+        real_number(self.input_scale, "input_scale", positive=True)
+        real_number(self.bias, "bias")
+        real_number(self.ridge, "ridge", positive=True)
 
     def fit(
         self,
-        series: Any,
+        series: ArrayLike,
         *,
-        equation: Callable[[np.ndarray], Any] | None = None,
+        equation: Equation | None = None,
         free_steps: int = 1000,
         rounds: int = 5,
         weight: float = 1.0,
@@ -99,20 +108,14 @@ class Reservoir:
                 f"series must have shape (samples, variables), with at most {self.units} variables "
                 f"(one for each unit), not {data.shape}."
             )
-        spread = data.std(axis=0)
-        spread = np.where(spread > 1e-12 * np.abs(data).max(axis=0), spread, np.abs(data[0]) + 1)
+        spread = _spread(data)
         with precision("float64"):
             require_room(self.units, self.units, "The regression's matrix", "Use fewer units.")
             wiring = self._wire(data.shape[1], whole_number(seed, "seed", least=0))
             model = Forecaster(self, wiring, np.empty(0), data.mean(axis=0), spread)
-            sums, state = _Sums(self.units + 1, data.shape[1]), jnp.zeros(self.units)
             scaled = model.standardised(data)
-            state = _listen(wiring, state, scaled[: self.washout])[0]
-            for first in range(self.washout, len(data) - 1, BLOCK):
-                block = scaled[first : first + BLOCK + 1]
-                state, features = _listen(wiring, state, block[:-1])
-                sums.add(features, block[1:])
-            model = replace(model, readout=sums.solve(self.ridge))
+            sums, state = _regression_on(scaled, wiring, self.washout)
+            model = copy.replace(model, readout=sums.solve(self.ridge))
             if equation is None:
                 return model
             state = wiring.advance(state, scaled[-1])
@@ -120,18 +123,23 @@ class Reservoir:
             for _ in range(whole_number(rounds, "rounds")):
                 features, targets = _free_run(model, state, equation, free_steps)
                 sums.add(root * features, root * targets)
-                model = replace(model, readout=sums.solve(self.ridge))
+                model = copy.replace(model, readout=sums.solve(self.ridge))
         return model
 
     def _wire(self, variables: int, seed: int) -> _Wiring:
         from scipy.sparse import coo_array, linalg  # slow to import
 
-        rng, n = np.random.default_rng(seed), self.units
-        neighbours, strengths = rng.integers(n, size=(self.degree, n)), rng.random((self.degree, n))
-        entries = (np.tile(np.arange(n), self.degree), neighbours.ravel())
-        matrix = coo_array((strengths.ravel(), entries), shape=(n, n))
+        rng = np.random.default_rng(seed)
+        n = self.units
+        neighbours = rng.integers(n, size=(self.degree, n))
+        strengths = rng.random((self.degree, n))
+        gain = rng.uniform(-1, 1, n) * self.input_scale
+        bias = rng.uniform(-1, 1, n) * self.bias
+
+        # W has no negative entry, so its rightmost eigenvalue gives its spectral radius.
+        rows = np.tile(np.arange(n), self.degree)
+        matrix = coo_array((strengths.ravel(), (rows, neighbours.ravel())), shape=(n, n))
         (largest,) = linalg.eigs(matrix, 1, which="LR", v0=np.ones(n), return_eigenvectors=False)
-        gain, bias = rng.uniform(-1, 1, (2, n)) * [[self.input_scale], [self.bias]]
         strengths *= self.radius / abs(largest)
         return _Wiring(neighbours, strengths, np.arange(n) % variables, gain, bias)
 
@@ -146,7 +154,7 @@ class Forecaster:
     mean: np.ndarray = field(repr=False)
     spread: np.ndarray = field(repr=False)
 
-    def forecast(self, past: Any, steps: int) -> np.ndarray:
+    def forecast(self, past: ArrayLike, steps: int) -> np.ndarray:
         """The ``steps`` samples that follow ``past``, each fed back to predict the next.
 
         ``past`` has shape (samples, variables), with at least ``washout`` samples, or (starts,
@@ -159,13 +167,17 @@ class Forecaster:
         with precision("float64"):
             paths = _forecast(self.wiring, self.readout, starts, whole_number(steps, "steps"))
         future = self.mean + self.spread * np.asarray(paths)
-        return future.reshape(*data.shape[:-2], -1, *[len(self.mean)] * (np.ndim(past) > 1))
+        if np.ndim(past) <= 1:
+            return future.ravel()
+        return future.reshape(*data.shape[:-2], -1, len(self.mean))
 
     def standardised(self, data: np.ndarray) -> np.ndarray:
         return (data - self.mean) / self.spread
 
 
-def horizon(forecast: Any, truth: Any, dt: float, exponent: float, limit: float = 0.2) -> Any:
+def horizon(
+    forecast: ArrayLike, truth: ArrayLike, dt: float, exponent: float, limit: float = 0.2
+) -> float | np.ndarray:
     """How many Lyapunov times pass before ‖forecast - truth‖ / rms ‖truth‖ first exceeds ``limit``.
 
     Both have shape (samples, variables), or (starts, samples, variables) for one horizon each.
@@ -176,28 +188,65 @@ def horizon(forecast: Any, truth: Any, dt: float, exponent: float, limit: float 
         raise ValueError(f"Shapes differ: {np.shape(forecast)} against {np.shape(truth)}.")
     truth = _as_series(truth, "truth", 1)
     size = np.sqrt(np.mean(np.sum(truth**2, axis=-1)))
-    good = np.linalg.norm(np.reshape(forecast, truth.shape) - truth, axis=-1) <= limit * size
+    error = np.linalg.norm(np.reshape(forecast, truth.shape) - truth, axis=-1)
+    good = error <= limit * size
     scale = real_number(dt, "dt", positive=True) * real_number(exponent, "exponent", positive=True)
-    return scale * np.cumprod(good, axis=-1).sum(axis=-1)
+    return scale * _count_until_false(good)
+
+
+def _count_until_false(flags: np.ndarray) -> np.ndarray:
+    """How many entries come before the first false one, along the last axis."""
+    all_so_far = np.logical_and.accumulate(flags, axis=-1)
+    return np.count_nonzero(all_so_far, axis=-1)
+
+
+def _spread(data: np.ndarray) -> np.ndarray:
+    """What each variable is divided by: its deviation, or for a constant, its size plus one."""
+    deviation = data.std(axis=0)
+    varies = deviation > _LEAST_VARIATION * np.abs(data).max(axis=0)
+    return np.where(varies, deviation, np.abs(data[0]) + 1)
 
 
 class _Sums:
     """The normal equations of the regression, gathered block by block."""
 
     def __init__(self, features: int, variables: int) -> None:
-        self.gram, self.moments = jnp.zeros((features, features)), jnp.zeros((features, variables))
+        self.gram = jnp.zeros((features, features))
+        self.moments = jnp.zeros((features, variables))
         self.rows = 0
 
-    def add(self, features: Any, targets: Any) -> None:
+    def add(self, features: np.ndarray | Array, targets: np.ndarray) -> None:
         self.rows += len(features)
-        padded = (np.pad(a, ((0, -len(a) % BLOCK), (0, 0))) for a in (features, targets))
-        self.gram, self.moments = _gather(self.gram, self.moments, *padded)
+        # Rows of zeros add nothing, and whole blocks keep _gather from compiling for each length.
+        features = _padded(features)
+        targets = _padded(targets)
+        self.gram, self.moments = _gather(self.gram, self.moments, features, targets)
 
     def solve(self, ridge: float) -> np.ndarray:
         matrix = np.array(self.gram)
-        rounding = 4 * np.finfo(float).eps * matrix.trace()  # a smaller penalty would be lost
+        rounding = _LEAST_PENALTY * matrix.trace()
         matrix[np.diag_indices(len(matrix))] += max(ridge * self.rows, rounding)
-        return scipy.linalg.cho_solve(scipy.linalg.cho_factor(matrix, lower=True), self.moments)
+        factor = scipy.linalg.cho_factor(matrix, lower=True)
+        return scipy.linalg.cho_solve(factor, self.moments)
+
+
+def _padded(rows: np.ndarray | Array) -> np.ndarray:
+    """``rows``, followed by zeros up to a whole number of blocks."""
+    missing = -len(rows) % BLOCK
+    return np.pad(rows, ((0, missing), (0, 0)))
+
+
+def _regression_on(series: np.ndarray, wiring: _Wiring, washout: int) -> tuple[_Sums, Array]:
+    """The sums for predicting each sample after the washout, and the state before the last."""
+    samples, variables = series.shape
+    units = len(wiring.bias)
+    sums = _Sums(units + 1, variables)
+    state, _ = _listen(wiring, jnp.zeros(units), series[:washout])
+    for first in range(washout, samples - 1, BLOCK):
+        block = series[first : first + BLOCK + 1]
+        state, features = _listen(wiring, state, block[:-1])
+        sums.add(features, targets=block[1:])
+    return sums, state
 
 
 @jax.jit
@@ -226,35 +275,41 @@ def _speak(wiring: _Wiring, readout: Array, state: Array, steps: int) -> tuple[A
         state = wiring.advance(state, sample)
         return state, (sample, _features(state))
 
-    return jax.lax.scan(step, state, length=steps)[1]
+    _, (samples, features) = jax.lax.scan(step, state, length=steps)
+    return samples, features
 
 
 @partial(jax.jit, static_argnames="steps")
 def _forecast(wiring: _Wiring, readout: Array, starts: Array, steps: int) -> Array:
     def one(past: Array) -> Array:
-        state = _listen(wiring, jnp.zeros_like(wiring.bias), past)[0]
-        return _speak(wiring, readout, state, steps)[0]
+        state, _ = _listen(wiring, jnp.zeros_like(wiring.bias), past)
+        samples, _ = _speak(wiring, readout, state, steps)
+        return samples
 
     return jax.vmap(one)(starts)
 
 
 def _free_run(
-    model: Forecaster, state: Array, equation: Callable[[np.ndarray], Any], steps: int
+    model: Forecaster, state: Array, equation: Equation, steps: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The features along a free run, and what the equation says that each should predict."""
-    run = _speak(model.wiring, model.readout, state, whole_number(steps, "free_steps"))
-    path, features = map(np.asarray, run)
-    path = path[: np.cumprod(np.abs(path).max(axis=1) < ESCAPED).sum()]
+    steps = whole_number(steps, "free_steps")
+    samples, features = _speak(model.wiring, model.readout, state, steps)
+    path = np.asarray(samples)
+    on_attractor = np.abs(path).max(axis=1) < ESCAPED
+    kept = int(_count_until_false(on_attractor))
+    path = path[:kept]
     following = [equation(sample) for sample in model.mean + model.spread * path]
     targets = real_array(following, "The result of equation")
     if targets.size != path.size:
         raise ValueError(f"equation must return shape {path.shape[1:]}, not {targets.shape[1:]}.")
-    return features[: len(path)], model.standardised(targets.reshape(path.shape))
+    return np.asarray(features)[:kept], model.standardised(targets.reshape(path.shape))
 
 
-def _as_series(values: Any, what: str, least: int) -> np.ndarray:
+def _as_series(values: ArrayLike, what: str, least: int) -> np.ndarray:
     data = real_array(values, what)
-    data = data.reshape(-1, 1) if data.ndim < 2 else data
+    if data.ndim < 2:
+        data = data.reshape(-1, 1)
     if data.shape[-2] < least:
         raise ValueError(
             f"{what} has {data.shape[-2]} samples and needs at least {least}. Its shape is "
