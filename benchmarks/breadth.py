@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from copy import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,7 @@ def training(
 def on_solution(use: Callable[..., Any], points: int = 1500) -> Feature:
     def prepare(size: int) -> Callable[[], Any]:
         solution = train(PROBLEM, NETWORK, ADAM, steps=5, points={"pde": points * size})
-        return lambda: use(solution.with_history())  # a copy, which has no verdict yet
+        return lambda: use(replace(solution))  # a copy, which has no verdict yet
 
     return prepare
 

@@ -10,9 +10,8 @@ from functools import partial
 import optax
 
 from pinnlib import MLP, Resample, Scaled, gallery, solve, train
-from pinnlib.gallery import Case
-from pinnlib._internal.precision import precision
 from pinnlib._verdict.scales import field_scales
+from pinnlib.gallery import Case
 
 from .measuring import Row, record
 from .user_problems import CASES
@@ -34,8 +33,7 @@ def measure(problem: str) -> Row:
         solve(case.problem, seed=seed, max_seconds=seconds, throw=False)
         for seed, seconds in enumerate(SECONDS)
     ]
-    with precision("float64"):
-        offsets, scales = field_scales(case.problem)
+    offsets, scales = field_scales(case.problem)
     network = Scaled(MLP((16, 16)), offsets=offsets, scales=scales)
     adam = optax.adam(optax.cosine_decay_schedule(1e-2, 3000))
     with warnings.catch_warnings(action="ignore"):

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from pinnlib import MLP, RAD, GaussNewton, Objective, gallery, train, untrained
-from pinnlib._methods.gauss_newton import damped_inverse, lower_gram
+from pinnlib._internal.devices import one_blas_thread
 from pinnlib._internal.precision import precision
-from pinnlib._train.train import one_blas_thread
+from pinnlib._methods.gauss_newton import damped_inverse, lower_gram
 
 from .measuring import Row, peak_gigabytes, record
 

@@ -24,7 +24,7 @@ from pinnlib import (
 )
 from pinnlib._methods.boosting import matching_rho
 from pinnlib._networks.jets import Jet
-from pinnlib._networks.mlp import Network
+from pinnlib._networks.network import Network
 
 
 def sampling(problem: Problem, points: int, pool: int) -> dict[str, Any]:

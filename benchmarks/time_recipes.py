@@ -17,6 +17,7 @@ from pinnlib import (
     march,
     train_and_settle,
 )
+from pinnlib._problem.problem import with_term
 from pinnlib._problem.region import Region
 
 NEWTON = GaussNewton(scale_rows=True, damping=1e-2)
@@ -72,7 +73,7 @@ def allen_cahn(problem: Problem, seed: int) -> Solution:
         for kind in ("pde", "start"):
             place, residual = problem.terms[kind].place, problem.terms[kind].residual
             assert isinstance(place, Region)
-            problem = problem.with_term(f"{kind}, {name}", Term(place.at(x=ends), residual))
+            problem = with_term(problem, f"{kind}, {name}", Term(place.at(x=ends), residual))
     edges = [0.005, 0.03, 0.15, 0.3, 0.5, 0.75]
     return marched(problem, seed, MLP((12,) * 5, first_gain=2), edges, 120, 1200)
 

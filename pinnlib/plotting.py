@@ -1,7 +1,9 @@
 """Figures in one style. Each function draws on ``ax``, or on a new figure, and returns the axes."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import matplotlib as mpl
 import matplotlib.pyplot as plt
@@ -15,11 +17,14 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ._internal.inputs import require_known
+from ._internal.place_checks import require_within_bounds
 from ._methods.studies import Study
-from ._problem.problem import HANDOVER
+from ._methods.windows import HANDOVER
 from ._train.solution import Solution
-from ._verdict.diagnosis import Diagnosis
-from ._verdict.verdict import MISS_LIMIT
+from ._verdict.limits import TRUST
+
+if TYPE_CHECKING:  # a diagnosis draws itself with this module
+    from ._verdict.diagnosis import Diagnosis
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")
@@ -331,14 +336,14 @@ def _draw_misses(ax: Axes, misses: Mapping[str, float]) -> None:
     """A bar for each term's miss, beside the limit."""
     labels = [_term_label(name) for name in misses]
     ax.barh(labels, np.clip(list(misses.values()), *_BAR_LIMITS))
-    ax.axvline(MISS_LIMIT, color="k", linestyle="--", linewidth=1)
+    ax.axvline(TRUST.residual, color="k", linestyle="--", linewidth=1)
     ax.set(xscale="log", xlabel="residual / scale, with the limit")
     ax.invert_yaxis()
 
 
 def _draw_worst_miss(ax: Axes, diagnosis: Diagnosis) -> None:
     """The worst term's residual, against the first one or two coordinates that vary on it."""
-    miss = diagnosis.worst_miss
+    miss = diagnosis.worst_residuals
     names = diagnosis.solution.problem.domain.names
     sizes = np.sqrt(miss.squares)
     varying = [name for name in names if np.ptp(miss.points[name]) != 0]
@@ -384,7 +389,7 @@ def _slice(
 def _values(solution: Solution, field: str, coordinates: _Coordinates) -> np.ma.MaskedArray:
     """A field, masked where the domain has been cut away."""
     domain = solution.problem.domain
-    domain.require_within_bounds({name: np.ravel(c) for name, c in coordinates.items()})
+    require_within_bounds(domain, {name: np.ravel(c) for name, c in coordinates.items()})
     values = solution(**coordinates, extrapolate=True)[field]
     return np.ma.masked_array(values, ~domain.contains(coordinates))
 

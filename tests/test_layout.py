@@ -1,4 +1,4 @@
-"""The library's modules import in the order that the contributing page gives."""
+"""The library is laid out as the contributing page says."""
 
 import ast
 import re
@@ -8,20 +8,104 @@ import tomllib
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
+import pinnlib
+
 ROOT = Path(__file__).parents[1]
+LIBRARY = ROOT / "pinnlib"
+CORE = ("_problem", "_networks", "_train")
+PAGE = (ROOT / "book/contributing.md").read_text("utf-8")
+READING_PATH = re.findall(r"(?m)^\| `(_\w+/\w+)` \|", PAGE)
+FOLDERS = re.findall(r"(?m)^\| `(_[a-z]+)` \|", PAGE)
+SOURCES = {
+    path.relative_to(LIBRARY).with_suffix("").as_posix(): path.read_text("utf-8")
+    for path in LIBRARY.rglob("*.py")
+}
 
 
-def test_each_module_imports_only_from_those_before_it():
-    table = (
-        (ROOT / "book/contributing.md").read_text("utf-8").split("| Modules |")[1].split("\n\n")[0]
-    )
-    order = [n for row in table.splitlines()[2:] for n in re.findall(r"`(\w+)`", row.split("|")[1])]
-    files = [path for path in (ROOT / "pinnlib").glob("*.py") if path.stem != "__init__"]
-    assert sorted(order) == sorted(["gallery", *(path.stem for path in files)])
-    for path in files:
-        for node in ast.parse(path.read_text("utf-8")).body:
-            if isinstance(node, ast.ImportFrom) and node.level:
-                assert (node.module or node.names[0].name) in order[: order.index(path.stem)], path
+def within(*folders):
+    return [name for name in SOURCES if name.startswith(folders) and "__init__" not in name]
+
+
+def imports(name):
+    """The library's modules that one imports as soon as it is loaded."""
+    for node in ast.parse(SOURCES[name]).body:
+        if isinstance(node, ast.ImportFrom) and node.level:
+            parts = name.split("/")[: -node.level] + (node.module or "").split(".")
+            module = "/".join(filter(None, parts))
+            yield from [module] if module in SOURCES else (f"{module}/{a.name}" for a in node.names)
+
+
+def test_the_reading_path_is_the_whole_core_and_each_file_needs_only_those_before():
+    assert sorted(READING_PATH) == sorted(within(*CORE))
+    for position, name in enumerate(READING_PATH):
+        assert set(imports(name)) <= {*READING_PATH[:position], *within("_internal")}, name
+
+
+def test_a_folder_imports_only_from_those_above_it():
+    order = ["_internal", *CORE, *FOLDERS]
+    assert sorted(order) == sorted(p.parent.name for p in LIBRARY.glob("_*/__init__.py"))
+    for name in within(*FOLDERS):
+        above = order[: order.index(name.split("/")[0]) + 1]
+        assert set(imports(name)) <= set(within(*above)), name
+    for name in within("_internal"):
+        assert set(imports(name)) <= set(within("_internal", *CORE)), name
+
+
+def test_the_core_is_small():
+    assert sum(len(SOURCES[name].splitlines()) for name in within(*CORE)) < 2500
+    assert len(list(LIBRARY.glob("*.py"))) <= 6
+
+
+PLAIN_TRAINING = """
+import sys, optax
+from pinnlib import MLP, Box, Constrained, Points, Problem, Term, train
+box = Box(t=(0, 1), x=(0, 1))
+terms = {
+    "pde": Term(box, lambda u_t, u_xx, k: u_t - k * u_xx),
+    "wall": Term(box.at(x=0), lambda u_n: u_n),
+    "data": Term(Points(t=0.5, x=0.5, seen=1), lambda u, seen: u - seen),
+}
+problem = Problem(box, ["u"], terms, unknowns={"k": 1})
+solution = train(problem, Constrained(MLP(), u=lambda u, t: t * u), optax.adam(1e-3), steps=2)
+solution(t=1, x=0)
+print(*sys.modules)
+"""
+
+
+def test_a_plain_call_of_train_loads_only_the_core():
+    loaded = subprocess.check_output([sys.executable, "-c", PLAIN_TRAINING], text=True).split()
+    folders = {name.split(".")[1] for name in loaded if name.startswith("pinnlib.")}
+    assert folders == {"_internal", *CORE}
+
+
+def test_every_public_name_is_known_to_type_checkers_and_shown_on_the_api_page():
+    imported = {
+        alias.name: f"pinnlib.{node.module}"
+        for node in ast.walk(ast.parse(SOURCES["__init__"]))
+        if isinstance(node, ast.ImportFrom) and node.level and node.module != "_internal"
+        for alias in node.names
+    }
+    assert imported == {name: getattr(pinnlib, name).__module__ for name in pinnlib.__all__}
+    shown = re.findall(r"auto\w+:: (\w+)\n", (ROOT / "book/api.md").read_text("utf-8"))
+    assert sorted(shown) == sorted(pinnlib.__all__) and set(shown) <= set(dir(pinnlib))
+    assert not hasattr(pinnlib, "slove")
+
+
+def test_solve_and_the_verdict_decide_by_named_numbers_alone():
+    for name in set(within("_solve", "_verdict")) - {"_solve/policy", "_verdict/limits"}:
+        tree = ast.parse(SOURCES[name])
+        functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+        constants = [n.value for f in functions for n in ast.walk(f) if isinstance(n, ast.Constant)]
+        # What is left is arithmetic: squares, halves, powers of ten and per cent.
+        assert {n for n in constants if isinstance(n, int | float)} <= {0, 1, 2, 10, 100}, name
+
+
+def test_each_statement_sets_one_thing():
+    for name, source in SOURCES.items():
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Assign):
+                packed = isinstance(node.targets[0], ast.Tuple) and type(node.value) is ast.Tuple
+                assert len(node.targets) == 1 and not packed, (name, node.lineno)
 
 
 def test_importing_pinnlib_loads_no_figures_and_no_gallery():

@@ -10,7 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from pinnlib import MLP, Box, Points, Problem, Term, gallery, recipe, solve, train
+from pinnlib import MLP, Box, Points, Problem, Term, gallery, solve, train
+from pinnlib._methods.windows import HANDOVER
+from pinnlib._solve import trainer
 from pinnlib.gallery import Case
 
 from .problems import FIRST_GUESS, RACES, SENSORS, beam_source, bump, heat_source
@@ -53,11 +55,11 @@ CASES: dict[str, Callable[[], Case]] = {
 
 def race(name: str, solver: str, seed: int, watch: Stopwatch) -> None:
     """One call, which also keeps the early states of its first run, as the peers' callbacks do."""
-    problem, fit = CASES[name]().problem, recipe.train_and_settle
+    problem, fit = CASES[name]().problem, trainer.train_and_settle
     early: list[tuple[float, Any]] = []
 
     def keeping(own: Problem, *arguments: Any, **options: Any) -> Any:
-        marks = SNAPSHOTS if options["steps"] and not early and not own.used else ()
+        marks = SNAPSHOTS if options["steps"] and not early and HANDOVER not in own.terms else ()
         offset = time.perf_counter() - began
         solution = fit(own, *arguments, snapshots=marks, **options)
         early.extend(
@@ -65,7 +67,7 @@ def race(name: str, solver: str, seed: int, watch: Stopwatch) -> None:
         )
         return solution
 
-    with mock.patch.object(recipe, "train_and_settle", keeping):
+    with mock.patch.object(trainer, "train_and_settle", keeping):
         began = time.perf_counter()
         final = solve(problem, seed=seed, max_seconds=watch.limit, throw=False)
     for seconds, state in [*early, (time.perf_counter() - began, final)]:

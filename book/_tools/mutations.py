@@ -20,15 +20,19 @@ BY_HAND = r"np\.testing\.assert_allclose|assert .*\btheirs\b.*"
 # Chapter: (module, code, what replaces it)
 MUTATIONS = {
     "adaptive_weights": (
-        "weighting",
+        "_methods/weighting",
         "return {name: _mean(batch, name, diagonal) for",
         "return {name: jnp.ones(()) for",
     ),
-    "sampling": ("sampling", "return power / power.mean() + self.c", "return 0 * power + 1"),
-    "boosting": ("ansatz", "lambda h: self.rho.value * h", "lambda h: 0 * h"),
-    "causal": ("causal", "weights[b] for", "weights[b] ** 0 for"),
+    "sampling": (
+        "_methods/sampling",
+        "return density(power, power.mean(), self.c)",
+        "return 0 * power + 1",
+    ),
+    "boosting": ("_methods/boosting", "lambda h: self.rho.value * h", "lambda h: 0 * h"),
+    "causal": ("_methods/causal", "weights[b] for", "weights[b] ** 0 for"),
     # With no curvature, what is left is gradient descent with an adaptive step.
-    "second_order": ("gauss_newton", "cholesky(gram + shift,", "cholesky(shift,"),
+    "second_order": ("_methods/gauss_newton", "cholesky(gram + shift,", "cholesky(shift,"),
 }
 
 

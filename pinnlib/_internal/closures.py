@@ -42,7 +42,7 @@ def pinned[Function](function: Function, copies: dict[int, Any] | None = None) -
     return twin  # type: ignore[return-value]
 
 
-def changed_variables(then: FunctionType, now: object, seen: set[int] | None = None) -> Iterator[str]:
+def changed_variables(then: Any, now: object, seen: set[int] | None = None) -> Iterator[str]:
     """The outer variables in which a function differs from its :func:`pinned` copy."""
     seen = set() if seen is None else seen
     if not isinstance(now, FunctionType) or id(now) in seen:

@@ -164,7 +164,9 @@ def _detached(program: ClosedJaxpr) -> ClosedJaxpr:
     return ClosedJaxpr(jaxpr, [np.array(constant) for constant in program.consts])
 
 
-def _traced_again(function: PointFunction, shapes: Mapping[str, tuple[int, ...]], label: str, expected: str) -> Formula:
+def _traced_again(
+    function: PointFunction, shapes: Mapping[str, tuple[int, ...]], label: str, expected: str
+) -> Formula:
     formula = Formula(function, shapes, label)
     if formula.digest != expected:
         raise ValueError(

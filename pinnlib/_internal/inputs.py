@@ -9,7 +9,6 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 NEAR_ENOUGH = 0.4  # the likeness of two names; low, since they have only a few letters
 
@@ -95,7 +94,7 @@ def time_limit(seconds: float | None) -> float:
     return np.inf if seconds is None else real_number(seconds, "max_seconds", positive=True)
 
 
-def real_array(values: ArrayLike, what: str) -> np.ndarray:
+def real_array(values: Any, what: str) -> np.ndarray:
     """A float64 copy of ``values``, or an error that gives the first row not a finite number."""
     array = np.asarray(values)
     if array.dtype.kind in "mM":

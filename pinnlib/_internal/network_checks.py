@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from .aliases import AnyNetwork
+from .aliases import AnyArray, AnyNetwork
 
 if TYPE_CHECKING:
     from .._networks.scaling import ScaledNetworks
@@ -66,7 +66,7 @@ def is_piecewise_linear(network: AnyNetwork, inputs: int) -> bool:
 
 
 @eqx.filter_jit
-def _bends(function: AnyNetwork, points: Array, directions: Array) -> Array:
+def _bends(function: AnyNetwork, points: AnyArray, directions: AnyArray) -> Array:
     def slopes(points: Array) -> Array:
         return jax.jvp(jax.vmap(function), (points,), (directions,))[1]
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 DELAY = 2.0  # seconds; a shorter call shows no bar
 REDRAW = 0.5  # seconds between updates
-_OPEN: ContextVar["Bar | None"] = ContextVar("bar", default=None)
+_OPEN: ContextVar[Bar | None] = ContextVar("bar", default=None)
 
 
 class Bar:

@@ -77,7 +77,9 @@ def _look_in(file: Path, run: Run) -> _Checkpoint:
         step, reason = early
         if step < history.steps:  # the saved run went on, so this is another one
             return _look_in(file.with_stem(f"{file.stem}-{step}"), run)
-        return _Checkpoint(file, with_history(saved, outcome="stalled", reason=reason), is_over=True)
+        return _Checkpoint(
+            file, with_history(saved, outcome="stalled", reason=reason), is_over=True
+        )
     is_stuck = history.reason in run.loop.optimizer.stop_reasons
     return _Checkpoint(file, saved, is_over=history.outcome == "finished" or is_stuck)
 

@@ -6,7 +6,7 @@ A value is written as JSON beside a list of arrays:
 - ``{"array": k}``, ``{"tuple": [...]}``, ``{"list": [...]}`` or ``{"dict": {...}}``;
 - ``{"function": name}``, for an activation or an initializer that has a name;
 - ``{"class": tag, "fields": {...}}``, for one of the records below;
-- ``{"written": kind, "which": k, "arrays": [...]}``, for a user's own code. Only its arrays are kept.
+- ``{"written": kind, "which": k, "arrays": [...]}``, for the arrays in a user's own code.
 
 A change to any record is a new version, and needs a reader for the old one.
 """
@@ -99,7 +99,9 @@ def _write_region(region: Region) -> Fields:
     if isinstance(region, Boundary):
         fixed.append(region.space[-1])  # which stands for the dimension that a surface lacks
         faces = tuple((solid, face) for solid, face in region.faces)
-        outline = _Outline(region.solids, tuple(space_axes(region)), faces, region.stops, region.kept)
+        outline = _Outline(
+            region.solids, tuple(space_axes(region)), faces, region.stops, region.kept
+        )
     elif isinstance(region, Carved):
         outline = _Outline(region.solids, tuple(space_axes(region)), (), None, region.kept)
     return {

@@ -44,9 +44,12 @@ def _with_right_walls(solution: Solution, problem: Problem) -> Solution:
     terms = dict(solution.problem.terms)
     for name, given in problem.regions.items():
         saved = terms[name].place
-        if isinstance(saved, Boundary) and isinstance(given, Boundary):
-            if set(given.faces) < set(saved.faces):
-                place = changed(saved, faces=given.faces, stops=given.stops, kept=given.kept)
-                terms[name] = changed(terms[name], place=place)
-    windows = [replace(w, solution=_with_right_walls(w.solution, problem)) for w in solution.windows]
+        if not (isinstance(saved, Boundary) and isinstance(given, Boundary)):
+            continue
+        if set(given.faces) < set(saved.faces):
+            place = changed(saved, faces=given.faces, stops=given.stops, kept=given.kept)
+            terms[name] = changed(terms[name], place=place)
+    windows = [
+        replace(w, solution=_with_right_walls(w.solution, problem)) for w in solution.windows
+    ]
     return replace(solution, problem=changed(solution.problem, terms=terms), windows=tuple(windows))

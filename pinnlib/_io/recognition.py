@@ -29,7 +29,7 @@ SAME_AS_ZERO = 1e-9  # of the largest number beside it
 
 
 class Probe(TypedDict):
-    """A term's ``residuals``, their ``points`` on a region, and its ``narrow`` features' integral."""
+    """A term's ``residuals``, their ``points``, and their integral in ``narrow`` features."""
 
     points: Columns | None
     narrow: float
@@ -85,7 +85,9 @@ def require_same_samples(path: str, problem: Problem, saved: Mapping[str, Probe]
         now = _even_points(region)
         then = saved[name]["points"] or {}
         count = count_points(now)
-        if not _close([*now.values()], [np.asarray(then.get(c, ()))[:count] for c in now]):
+        if not _close(
+            [np.asarray(now[c]) for c in now], [np.asarray(then.get(c, ()))[:count] for c in now]
+        ):
             raise _changed(path, name)
 
 

@@ -9,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from .._internal.aliases import Params
 from .._internal.inputs import real_array, real_number, require_known, whole_number
-from .windows import HANDOVER
+from .._problem.coordinates import TIME
 from .._problem.region import Region
-from .._internal.aliases import AnyArray, Columns, Params, PyTree, Tables
 from .._train.batch import Batch
 from .._train.objective import Objective
-from .._problem.coordinates import TIME
 from .._train.rules import POINT_WEIGHTS, Rule
+from .windows import HANDOVER
 
 
 class _State(NamedTuple):
@@ -107,7 +107,9 @@ class CausalWeights(Rule):
             mask = batch.masks[name]
             if name in objective.equations:
                 steps = (jnp.abs(times - origin) / reach * self.bins).astype(int)
-                bins[name] = jnp.minimum(steps, self.bins - 1) + jnp.where(times < origin, self.bins, 0)
+                bins[name] = jnp.minimum(steps, self.bins - 1) + jnp.where(
+                    times < origin, self.bins, 0
+                )
                 sums = jax.ops.segment_sum(mask * square, bins[name], 2 * self.bins)
                 counts = jax.ops.segment_sum(mask.astype(square.dtype), bins[name], 2 * self.bins)
                 losses += sums / jnp.maximum(counts, 1)

@@ -5,7 +5,6 @@ from copy import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._internal.aliases import AnyNetwork, AnyOptimizer
 from .._internal.frozen import changed
@@ -25,7 +24,7 @@ def continuation(
     network: AnyNetwork,
     optimizer: AnyOptimizer,
     *,
-    path: Mapping[str, Sequence[ArrayLike] | np.ndarray],
+    path: Mapping[str, Sequence[Any] | np.ndarray],
     fit: Callable[..., Solution] = train,
     seed: int = 0,
     max_seconds: float | None = None,
@@ -50,7 +49,9 @@ def continuation(
         raise TypeError(f"path must map constants to lists, as in {{'nu': [1, 0.1]}}: {path!r}.")
     lengths = {len(values) for values in path.values()}
     if len(lengths) != 1 or 0 in lengths:
-        raise ValueError("path must give each of its constants the same number of values, not none.")
+        raise ValueError(
+            "path must give each of its constants the same number of values, not none."
+        )
     stops = [dict(zip(path, values, strict=True)) for values in zip(*path.values(), strict=True)]
     stages = [_with_constants(problem, constants) for constants in stops]
     drawn = [name for name in problem.regions if not problem.terms[name].is_idle]

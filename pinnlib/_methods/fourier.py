@@ -1,7 +1,6 @@
 """Fourier features, which let a network learn fine detail as soon as coarse."""
 
 from copy import replace
-from typing import Self
 
 import numpy as np
 from numpy.random import Generator
@@ -29,7 +28,7 @@ class FourierFeatures(Network):
         self.features = whole_number(self.features, "features")
         self.scale = real_number(self.scale, "scale", positive=True)
 
-    def init(self, rng: Generator, inputs: int, outputs: int) -> Self:
+    def init(self, rng: Generator, inputs: int, outputs: int) -> "FourierFeatures":
         frequencies = Frozen(rng.normal(0, self.scale, (self.features, inputs)))
         network = initialize(self.network, rng, 2 * self.features, outputs)
         return replace(self, network=network, frequencies=frequencies)

@@ -1,7 +1,6 @@
 """Two variants of the MLP, whose hidden layers carry something past the activation."""
 
 from copy import replace
-from typing import Self
 
 import jax.numpy as jnp
 from numpy.random import Generator
@@ -41,11 +40,11 @@ class ModifiedMLP(MLP):
         if len(set(self.widths)) != 1:
             raise ValueError(f"The modified MLP needs equal widths, not {self.widths}.")
 
-    def init(self, rng: Generator, inputs: int, outputs: int) -> Self:
-        network = super().init(rng, inputs, outputs)
+    def init(self, rng: Generator, inputs: int, outputs: int) -> "ModifiedMLP":
+        layers = super().init(rng, inputs, outputs).layers
         u = self._dense(rng, inputs, self.widths[0], first=True)
         v = self._dense(rng, inputs, self.widths[0], first=True)
-        return replace(network, encoders=(u, v))
+        return replace(self, layers=layers, encoders=(u, v))
 
     def push(self, jet: Jet) -> Jet:
         u, v = (self._activate(encoder.push(jet)) for encoder in self.encoders)

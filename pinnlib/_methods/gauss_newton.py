@@ -197,7 +197,7 @@ class GaussNewton(Optimizer):
         gram, gradient, loss, losses = total(linearized)
 
         def after(step: Array) -> tuple[Array, Array]:
-            def summand(points: Tables, factors: Columns, _: Columns) -> tuple[Array, Array]:
+            def summand(points: Tables, factors: Columns, shares: Columns) -> tuple[Array, Array]:
                 def rows(params: Params) -> Array:
                     return _stacked(factors, objective.residuals(params, points))
 

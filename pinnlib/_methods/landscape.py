@@ -6,9 +6,9 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
+from .._internal.aliases import Params
 from .._internal.inputs import real_array
 from .._internal.precision import precision
-from .._internal.aliases import AnyArray, Columns, Params, PyTree, Tables
 from .._train.batch import Batch
 from .._train.objective import Objective
 from .._train.solution import Solution

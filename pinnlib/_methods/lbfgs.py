@@ -1,6 +1,5 @@
 """Optax's L-BFGS, with restarts and a reason for stopping."""
 
-from copy import replace
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -8,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
-from jax.typing import ArrayLike
 from jax.flatten_util import ravel_pytree
+from jax.typing import ArrayLike
 
+from .._internal.aliases import Params, PyTree
 from .._internal.inputs import whole_number
-from .._internal.aliases import AnyArray, Columns, Params, PyTree, Tables
 from .._train.batch import Batch
 from .._train.objective import Objective
 from .._train.optimizers import Optimizer
@@ -51,7 +50,7 @@ class LBFGS(Optimizer):
         return _State(inner, np.True_, np.int32(0))
 
     def batch_changed(self, state: _State) -> _State:
-        return replace(state, restart=jnp.array(True))
+        return state._replace(restart=jnp.array(True))
 
     def status(self, state: _State) -> Array:
         return jnp.asarray(state.status)

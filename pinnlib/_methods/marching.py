@@ -155,7 +155,7 @@ def moved(ansatz: Ansatz, old: Region, new: Region) -> Ansatz:
                 *hidden, last = branch.network.layers
                 growth = np.maximum(1, np.linalg.norm(last.gain * last.weight, axis=1) / USUAL_NORM)
                 last = Dense(last.weight / growth[:, None], last.bias / growth, last.gain)
-                branch = replace(branch, network=replace(branch.network, layers=(*hidden, last)))
+                branch = branch._replace(network=replace(branch.network, layers=(*hidden, last)))
                 scale[list(branch.fields), 0] *= growth
             branches.append(branch)
         affine = Affine(centre, affine.stretch / ratio, affine.offset, scale)
@@ -177,7 +177,9 @@ def joined(
         problem = changed(problem, domain=clipped(problem.domain, time, span))
     ordered = sorted(windows, key=lambda window: window.start + window.end)
     pieces = [window.solution.model.ansatz for window in ordered]
-    model = Model.start(Piecewise(problem.domain.names.index(time), pieces, edges[1:-1]), {}, problem)
+    model = Model.start(
+        Piecewise(problem.domain.names.index(time), pieces, edges[1:-1]), {}, problem
+    )
     history = reduce(History.then, [window.solution.history for window in windows])
     if ending is not None:
         history = replace(history, outcome=ending.outcome, reason=ending.reason)

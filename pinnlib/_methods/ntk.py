@@ -10,12 +10,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from .._internal.aliases import Columns, Params, Tables
+from .._internal.chunks import (
+    CHUNK_ENTRIES,
+    count_parameters,
+    count_points,
+    in_chunks,
+    require_room,
+)
 from .._internal.inputs import chosen_terms, require_known
 from .._internal.precision import precision
-from .._internal.aliases import AnyArray, Columns, Params, PyTree, Tables
-from .._train.batch import Batch
 from .._train.objective import Objective
-from .._internal.chunks import CHUNK_ENTRIES, count_parameters, count_points, in_chunks, require_room
 from .._train.solution import Solution
 
 type Terms = str | Sequence[str] | None
@@ -162,7 +167,9 @@ def _kernel(solution: Solution, points_of: Solution) -> Kernel:
 
 
 @eqx.filter_jit
-def _gram(objective: Objective, params: Params, points: Tables) -> tuple[Array, Mapping[str, Array]]:
+def _gram(
+    objective: Objective, params: Params, points: Tables
+) -> tuple[Array, Mapping[str, Array]]:
     residuals, gradients = objective.jacobians(params, points)
     jacobian = jnp.concatenate([g.reshape(len(g), -1) for g in gradients.values()], axis=1).T
     return jacobian @ jacobian.T, residuals

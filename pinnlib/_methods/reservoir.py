@@ -13,9 +13,9 @@ import scipy.linalg
 from jax import Array
 from numpy.typing import ArrayLike
 
+from .._internal.chunks import require_room
 from .._internal.inputs import real_array, real_number, whole_number
 from .._internal.precision import precision
-from .._train.objective import require_room
 from .gauss_newton import lower_gram
 
 BLOCK = 1000  # samples at a time, so that memory does not grow with the series

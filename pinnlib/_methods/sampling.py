@@ -10,18 +10,18 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from .._internal.aliases import AnyArray, Columns, Params
+from .._internal.chunks import CACHED_POINTS, in_chunks
 from .._internal.inputs import chosen_terms, real_number, require_known, whole_number
-from .._problem.region import Region
 from .._internal.lattice import lattice
-from .._internal.aliases import AnyArray, Columns, Params, PyTree, Tables
+from .._problem.region import Region
 from .._train.batch import Batch
 from .._train.objective import Objective
-from .._internal.chunks import CACHED_POINTS, in_chunks
 from .._train.rules import POINTS, Rule
 
 
 def density[Sizes: AnyArray](sizes: Sizes, mean: ArrayLike, floor: ArrayLike) -> Sizes:
-    """RAD's density: the residuals' sizes over their mean, and a floor that keeps some everywhere."""
+    """RAD's density: sizes over their mean, and a floor that keeps some points everywhere."""
     return sizes / mean + floor  # type: ignore[return-value]
 
 

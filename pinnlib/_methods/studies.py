@@ -15,10 +15,9 @@ from typing import Any, NamedTuple, SupportsFloat
 import jax
 import numpy as np
 
-from .._internal.devices import gathered, require_devices
+from .._internal.devices import gathered, one_blas_thread, require_devices
 from .._internal.inputs import require_known, whole_number
 from .._train.solution import Solution
-from .._train.train import one_blas_thread
 
 type Row = dict[str, Any]  # a setting may be anything that JSON can hold
 type Measure = Callable[[Solution], SupportsFloat]

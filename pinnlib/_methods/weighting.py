@@ -10,12 +10,12 @@ import numpy as np
 import optax
 from jax import Array
 
+from .._internal.aliases import AnyArray, Columns, Params, PyTree
 from .._internal.inputs import chosen_terms, real_number, require_known, whole_number
-from .._internal.aliases import AnyArray, Columns, Params, PyTree, Tables
 from .._train.batch import Batch
 from .._train.objective import Objective
-from .ntk import kernel_diagonals
 from .._train.rules import POINT_WEIGHTS, Rule
+from .ntk import kernel_diagonals
 
 UNMOVED = 1.5  # a share of the total under this power of the rounding unit is rounding error
 
@@ -41,7 +41,9 @@ class _Balance(Rule):
     ) -> tuple[Batch, None]:
         return self._balanced(objective, params, batch, self.smoothing), state
 
-    def _balanced(self, objective: Objective, params: Params, batch: Batch, keep: AnyArray | float) -> Batch:
+    def _balanced(
+        self, objective: Objective, params: Params, batch: Batch, keep: AnyArray | float
+    ) -> Batch:
         sizes = self.sizes(objective, params, batch)
         weights: Columns = {}
         total = sum(sizes.values())

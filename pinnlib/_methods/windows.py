@@ -71,7 +71,9 @@ class Cutter:
         for name, table in self.problem.tables.items():
             terms[name] = self._cut_table(terms[name], table, span, self.room[name])
         terms[HANDOVER] = self._handover(start, earlier)
-        return changed(self.whole, domain=clipped(self.problem.domain, self.time, span), terms=terms)
+        return changed(
+            self.whole, domain=clipped(self.problem.domain, self.time, span), terms=terms
+        )
 
     def _cut_region(self, term: Term, region: Region, span: Span) -> Term:
         low, high = region.bounds[self.time]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import replace
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -23,16 +23,16 @@ from .network import Network
 type Activation = Callable[[Array], Array]
 type Initializer = Callable[[Generator, int, int], tuple[np.ndarray, np.ndarray]]
 
-ELEMENTWISE: dict[str, Activation] = {
+ACTIVATIONS: dict[str, Activation] = {
     "tanh": jnp.tanh,
     "sin": jnp.sin,
     "sigmoid": jax.nn.sigmoid,
     "gelu": jax.nn.gelu,
     "silu": jax.nn.silu,
+    "softmax": jax.nn.softmax,
     "relu": jax.nn.relu,
     "relu6": jax.nn.relu6,
 }
-ACTIVATIONS: dict[str, Activation] = ELEMENTWISE | {"softmax": jax.nn.softmax}
 
 # Each draws the weights, shape (m, n), and the biases of a layer with n inputs and m outputs.
 INITIALIZERS: dict[str, Initializer] = {
@@ -87,7 +87,7 @@ class MLP(Network):
         self.first_gain = real_number(self.first_gain, "first_gain")
         self.ntk_scaling = bool(self.ntk_scaling)
 
-    def init(self, rng: Generator, inputs: int, outputs: int) -> Self:
+    def init(self, rng: Generator, inputs: int, outputs: int) -> "MLP":
         sizes = enumerate(pairwise((inputs, *self.widths, outputs)))
         layers = tuple(self._dense(rng, n, m, first=depth == 0) for depth, (n, m) in sizes)
         return replace(self, layers=layers)
@@ -106,10 +106,9 @@ class MLP(Network):
     def _activate(self, jet: Jet) -> Jet:
         function = self.activation
         if isinstance(function, eqx.Module) or function is jax.nn.softmax:
-            return jet.through(function)
-        if function in ELEMENTWISE.values() or is_elementwise(function):
-            return jet.elementwise(function)
-        return jet.through(function)
+            return jet.through(self.activation)
+        is_plain = function in ACTIVATIONS.values() or is_elementwise(function)
+        return jet.elementwise(function) if is_plain else jet.through(function)
 
     def _is_piecewise_linear(self, inputs: int) -> bool:
         if self.activation is jnp.tanh or not self.widths:

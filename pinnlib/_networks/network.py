@@ -1,7 +1,5 @@
 """Networks: maps from a vector of inputs to a vector of outputs, which know nothing of the PDE."""
 
-from typing import Self
-
 import equinox as eqx
 from jax import Array
 from numpy.random import Generator
@@ -17,7 +15,7 @@ class Network(eqx.Module):
     Its floating-point arrays are its parameters.
     """
 
-    def init(self, rng: Generator, inputs: int, outputs: int) -> Self:
+    def init(self, rng: Generator, inputs: int, outputs: int) -> "Network":
         """A copy with freshly drawn parameters."""
         raise NotImplementedError
 

@@ -1,7 +1,6 @@
 """The plainest ansatz: a network whose inputs and outputs are scaled, and periodic where asked."""
 
 from collections.abc import Mapping
-from copy import replace
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -31,7 +30,7 @@ class Branch(NamedTuple):
 
 
 class Affine(NamedTuple):
-    """Inputs are stretch · (x - centre), and fields are offset + scale · output. All are columns."""
+    """Inputs are stretch · (x - centre), fields offset + scale · output. All are columns."""
 
     centre: np.ndarray
     stretch: np.ndarray
@@ -74,7 +73,7 @@ class Scaled(Ansatz):
             drawn = initialize(
                 self.network, rng, branch.count_inputs(harmonics), len(branch.fields)
             )
-            branches.append(replace(branch, network=drawn))
+            branches.append(branch._replace(network=drawn))
         built = ScaledNetworks(tuple(branches), harmonics, Frozen(affine))
         warn_if_flat(built, problem)
         return built

@@ -213,3 +213,6 @@ class Box(Region):
 
     The coordinate ``t`` is time. Periodic coordinates are built into the network exactly.
     """
+
+    def __init__(self, *, periodic: Sequence[str] = (), **ranges: ArrayLike) -> None:
+        super().__init__(periodic=periodic, **ranges)

@@ -45,12 +45,12 @@ class Boundary(Surface):
 
     def place(self, points: AnyArray, unit: AnyArray) -> tuple[AnyArray, AnyArray]:
         xp = unit.__array_namespace__()
-        choice, *others = unit
+        choice = unit[0]
         kept = xp.zeros(unit.shape[1], bool)
         for k, index in enumerate(self.faces):
             start = self.stops[k]
             end = self.stops[k + 1]
-            on_face = self._on_face(index, points, [(choice - start) / (end - start), *others])
+            on_face = self._on_face(index, points, [(choice - start) / (end - start), *unit[1:]])
             inward = on_face - self.thickness * self._outward(index, on_face)
             # Parts of a face lie in another hole, or outside the whole.
             real = (self.height(inward) < -self.thickness / 2) & (start <= choice) & (choice < end)
@@ -64,7 +64,8 @@ class Boundary(Surface):
         gaps = []
         for index in self.faces:
             solid = self.solids[index.solid]
-            gaps.append(abs(solid.faces[index.face].height(stacked)) + abs(solid.height(stacked)))
+            from_face = solid.faces[index.face].height(stacked)
+            gaps.append(jnp.abs(from_face) + jnp.abs(solid.height(stacked)))
         nearest = jnp.argmin(jnp.stack(gaps), axis=0)
         normal = jnp.zeros_like(stacked)
         for k, index in enumerate(self.faces):
@@ -152,7 +153,9 @@ def _solids_of(region: Region) -> tuple[Solid, ...]:
     if not set(region.space) <= set(region.free):
         raise ValueError("Only a region that fills its space has holes or a boundary.")
     if not isinstance(region, Box | Carved):
-        raise TypeError(f"A {type(region).__name__} has no holes or boundary unless it defines them.")
+        raise TypeError(
+            f"A {type(region).__name__} has no holes or boundary unless it defines them."
+        )
     outer, *holes = region.solids if isinstance(region, Carved) else [None]
     walled = [region.names.index(name) for name in region.space if name not in region.periodic]
     whole = Solid.of(walled, region.lower, region.upper, outer.spheres if outer else [])

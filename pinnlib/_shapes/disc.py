@@ -7,6 +7,7 @@ from .._internal.inputs import real_number
 from .._problem.coordinates import TIME
 from .._problem.region import Box
 from .carving import Carved
+from .shape import Shape
 from .solids import Solid, Sphere
 
 
@@ -32,4 +33,4 @@ class Disc(Carved):
         axes = tuple(map(box.names.index, centre))
         sphere = Sphere(axes, np.array([*centre.values()]), np.array(radius))
         self.solids = (Solid((sphere,), box.lower, box.upper),)
-        super().__init__(periodic=box.periodic, **box.bounds)
+        Shape.__init__(self, periodic=box.periodic, **box.bounds)

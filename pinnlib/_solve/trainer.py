@@ -94,7 +94,9 @@ class Trainer:
     def widen(self, solution: Solution, growth: float) -> Solution:
         """Go on with ``growth`` times the first width and points."""
         width = round(self.network.network.widths[0] * growth)
-        ansatz = widened(solution.model.ansatz, width, np.random.default_rng(self.seed), self.policy)
+        ansatz = widened(
+            solution.model.ansatz, width, np.random.default_rng(self.seed), self.policy
+        )
         wider = replace(solution, model=replace(solution.model, ansatz=ansatz))
         return self.go_on(wider, self.policy.widened_steps, growth)
 
@@ -142,7 +144,9 @@ class Trainer:
 
         def improves(new: Solution, old: Solution) -> bool:
             error, before = (max(one.verdict.errors.values()) for one in (new, old))
-            return bending(new) < bending(old) / policy.unbending and error < max(before, policy.good)
+            return bending(new) < bending(old) / policy.unbending and error < max(
+                before, policy.good
+            )
 
         while noisy and self.pull > policy.pull_step * policy.faintest_pull:
             is_good = self.pull < SCALES.data_pull and solution.verdict.distance < policy.good
@@ -171,7 +175,9 @@ class Trainer:
         *,
         at_minimum: bool = False,
     ) -> Solution:
-        unknowns = first.unknowns if at_minimum and isinstance(first, Solution) else problem.unknowns
+        unknowns = (
+            first.unknowns if at_minimum and isinstance(first, Solution) else problem.unknowns
+        )
         scaled = self._scaled(problem, unknowns)
         damping = self.policy.warm_damping if at_minimum else self.policy.cold_damping
         solution = train_and_settle(
@@ -229,7 +235,9 @@ class Trainer:
     def _sampling(self, pool: int, growth: float = 1.0) -> dict[str, Any]:
         """``train``'s points and rules, which are the same for every window."""
         problem = self.problem
-        points = dict.fromkeys(problem.equations, round(growth * self.policy.points.of(problem.domain)))
+        points = dict.fromkeys(
+            problem.equations, round(growth * self.policy.points.of(problem.domain))
+        )
         edges = {n: one for n, one in problem.regions.items() if one.free and not one.fills_domain}
         for name, edge in edges.items():
             sides = 1 if isinstance(edge, Box) else self.policy.sides

@@ -73,7 +73,10 @@ class WindowController:
             best = self._attempt(start, last, length, earlier)
             while best.distance > self._allowed(best, first) and self._may_halve(best):
                 shorter = self._attempt(start, last, best.length / 2, earlier)
-                if shorter.distance > self.policy.halving_gain * best.distance and best.distance < 1:
+                if (
+                    shorter.distance > self.policy.halving_gain * best.distance
+                    and best.distance < 1
+                ):
                     break
                 best = shorter
             yield best
@@ -117,12 +120,16 @@ class WindowController:
 
     def _attempt(self, start: float, last: float, length: float, earlier: _Try | None) -> _Try:
         """Train and judge the next window, of about this length."""
-        count = 1 if self._must_finish else np.ceil(abs(last - start) / length - self.policy.stretch)
+        count = (
+            1 if self._must_finish else np.ceil(abs(last - start) / length - self.policy.stretch)
+        )
         end = last if count <= 1 else float(start + (last - start) / count)
         backward = self.cutter.origin - self.low if last == self.high else 0
         steps, share = self._effort(abs(end - start) / (abs(last - start) + backward), earlier)
         fit = partial(self.trainer.window, steps=steps, share=share)
-        window = advance(self.cutter, (start, end), earlier.window.solution if earlier else None, fit)
+        window = advance(
+            self.cutter, (start, end), earlier.window.solution if earlier else None, fit
+        )
         own = window.solution
         inherited = earlier.evidence if earlier else None
         evidence = gather(own.problem, own.model, own.points, inherited, abs(end - start))

@@ -32,7 +32,7 @@ class Batch(eqx.Module):
     term_weights: dict[str, AnyArray]
     masks: dict[str, AnyArray]
 
-    def replace(self, **changes: Mapping[str, Columns | ArrayLike]) -> "Batch":
+    def replace(self, **changes: Mapping[str, Mapping[str, AnyArray] | ArrayLike]) -> "Batch":
         """A copy with some terms changed: ``batch.replace(term_weights={"pde": 2.0})``."""
         parts = dict(vars(self))
         for name, by_name in changes.items():

@@ -1,6 +1,5 @@
 """The compiled part of training: one chunk of steps, with no return to Python inside it."""
 
-from copy import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -71,7 +70,7 @@ class Loop(eqx.Module):
                 self.objective, state.params, state.batch, state.optimizer
             )
             record = carry.losses.at[state.step - first].set(losses)
-            state = replace(state, step=state.step + 1, params=params, optimizer=own)
+            state = state._replace(step=state.step + 1, params=params, optimizer=own)
             return _Carry(state, record, jnp.isfinite(losses).all())
 
         def stretch(carry: _Carry) -> _Carry:
@@ -82,7 +81,7 @@ class Loop(eqx.Module):
                 state = self._apply_rule(position, state)
                 end = jnp.minimum(end, (state.step // rule.period + 1) * rule.period)
             going = partial(goes_on, start=state.step, end=end)
-            return jax.lax.while_loop(going, step, replace(carry, state=state))
+            return jax.lax.while_loop(going, step, carry._replace(state=state))
 
         start = _Carry(state, jnp.zeros((MAX_CHUNK, len(self.objective.places))), jnp.array(True))
         last = jax.lax.while_loop(partial(goes_on, start=first, end=first + steps), stretch, start)
@@ -99,7 +98,7 @@ class Loop(eqx.Module):
 
     def losses(self, state: State) -> np.ndarray:
         """The losses on the state's own points. Taking a step saves compiling anything new."""
-        before_any_rule = replace(state, step=jax.device_put(np.int32(0), self.objective.placement))
+        before_any_rule = state._replace(step=jax.device_put(np.int32(0), self.objective.placement))
         return np.asarray(self.run(before_any_rule, np.int32(1)).losses, np.float64)[0]
 
     def _apply_rule(self, position: int, state: State) -> State:
@@ -119,4 +118,4 @@ class Loop(eqx.Module):
         before = (state.batch, state.rules[position], state.optimizer)
         batch, own, optimizer = jax.lax.cond(due, update, lambda *same: same, *before)
         rules = (*state.rules[:position], own, *state.rules[position + 1 :])
-        return replace(state, batch=batch, rules=rules, optimizer=optimizer)
+        return state._replace(batch=batch, rules=rules, optimizer=optimizer)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import jax
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._internal.aliases import Columns, Params, PointFunction
 from .._internal.closures import HoldsCode

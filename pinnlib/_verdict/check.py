@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from .._internal.aliases import PointFunction
 from .._internal.formulas import parameters
 from .._internal.inputs import real_number, require_known, respelled
 from .._networks.ansatz import Model
 from .._networks.constraints import Constrained
-from .._networks.scaling import build
-from .._internal.aliases import PointFunction
-from .limits import FRESH
 from .._networks.mlp import MLP
+from .._networks.scaling import build
 from .._problem.problem import Problem
+from .limits import FRESH
 from .residuals import survey, with_seams
 
 

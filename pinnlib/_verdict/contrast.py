@@ -8,15 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .._internal.aliases import PointFunction
 from .._internal.formulas import taking
+from .._internal.lattice import lattice
 from .._internal.precision import precision
 from .._problem.problem import Problem, with_term
-from .._internal.lattice import lattice
-from .._internal.aliases import PointFunction
 from .._problem.term import Term
 from .limits import SCALES
 from .scales import linearize
-
 
 
 def evened(problem: Problem) -> Problem:

@@ -33,7 +33,9 @@ def _with_shortfall(solution: Solution, verdict: Verdict) -> Verdict:
     return verdict
 
 
-def judge(problem: Problem, evidence: Sequence[Evidence], sizes: np.ndarray | None = None) -> Verdict:
+def judge(
+    problem: Problem, evidence: Sequence[Evidence], sizes: np.ndarray | None = None
+) -> Verdict:
     """Weigh the evidence. Given the fields' ``sizes``, leave out what windows inherit."""
     passed_on = TRUST.inherited**2 if sizes is None else 0
     sizes = overall_variation(problem, evidence) if sizes is None else sizes
@@ -60,7 +62,8 @@ def judge(problem: Problem, evidence: Sequence[Evidence], sizes: np.ndarray | No
         uncertainties=dict(zip(problem.fields, uncertainties.tolist(), strict=True)),
         undetermined=free,
         standard_errors={
-            name: np.inf if name in free else first.standard_errors[name] for name in problem.unknowns
+            name: np.inf if name in free else first.standard_errors[name]
+            for name in problem.unknowns
         },
         estimated_noise={name: one.noise for name, one in scatters.items() if one.noise},
         misfits={name: one.fault for name, one in scatters.items() if one.fault},
@@ -116,10 +119,12 @@ def _scatters(
     found: dict[str, Scatter] = {}
     for one in evidence:
         for name in readings(one.problem):
-            has_fault = name in found and found[name].fault
-            if name in one.survey.terms and name in one.problem.tables and not has_fault:
-                if own := _scatter_of(one, name, sizes, errors):
-                    found[name] = own
+            if name not in one.survey.terms or name not in one.problem.tables:
+                continue
+            if name in found and found[name].fault:
+                continue
+            if own := _scatter_of(one, name, sizes, errors):
+                found[name] = own
     return found
 
 

@@ -226,9 +226,7 @@ class _System:
         changes = self.factor_as_trained.T @ steps
         return np.array([np.sum((rows.T @ changes) ** 2) for rows in whitened])
 
-    def _standard_errors(
-        self, noises: dict[str, np.ndarray], step: np.ndarray
-    ) -> dict[str, float]:
+    def _standard_errors(self, noises: dict[str, np.ndarray], step: np.ndarray) -> dict[str, float]:
         # Readings share one spread. Elsewhere a singular corner must not speak for all points.
         tables = [name for name in self.names if name in self.problem.tables]
         pooled = {name: np.sqrt(np.mean(self.residuals[name] ** 2)) for name in tables}

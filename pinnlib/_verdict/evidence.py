@@ -92,7 +92,9 @@ def overall_variation(
     zero = (np.maximum(heights, swings) < steady * expected) & (heights < TRUST.blur * errors)
     sizes = sizes if zero.all() else np.where(zero, expected, sizes)
     vanished = sizes < VARIATION.vanished * expected
-    return sizes if vanished.all() else np.where(vanished, VARIATION.vanished_size * expected, sizes)
+    return (
+        sizes if vanished.all() else np.where(vanished, VARIATION.vanished_size * expected, sizes)
+    )
 
 
 def mean_and_variation(evidence: Sequence[Evidence]) -> tuple[np.ndarray, np.ndarray]:

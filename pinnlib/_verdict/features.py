@@ -16,14 +16,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import JaxprEqn, Literal
 
+from .._internal.aliases import AnyArray, Columns
 from .._internal.formulas import Formula
+from .._internal.lattice import lattice
 from .._internal.precision import precision
 from .._internal.programs import steps
 from .._problem.region import Region
-from .._internal.lattice import lattice
-from .._internal.aliases import AnyArray, Columns
-from .limits import FRESH, NARROW
 from .intervals import Interval, enclose
+from .limits import FRESH, NARROW
 
 COMPARISONS = ("lt", "le", "gt", "ge")
 GENTLE = ("add", "sub", "neg", "mul", "square", "sin", "cos", "convert_element_type", "jit")
@@ -94,7 +94,7 @@ class _Search:
         self.axes = [place.names.index(name) for name in place.free]
         # Any ordinary numbers will do for the fields, as long as they do not cancel.
         others = np.random.default_rng(0).uniform(1 / 2, 1, len(formula.names))
-        self.fixed = {
+        self.fixed: Columns = {
             name: np.array(shared.get(name, other), np.float64)
             for name, other in zip(formula.names, others, strict=True)
         }
@@ -103,7 +103,9 @@ class _Search:
         table = place.from_unit(lattice(len(place.names), NARROW.usual_points))
         points = np.stack([*table.values()])[:, ~near_corners(domain, table)]
         values, _, switches, _ = self._ranges(points, points)
-        least, most = np.quantile(np.nan_to_num(values), [NARROW.rare, 1 - NARROW.rare], axis=1, keepdims=True)
+        least, most = np.quantile(
+            np.nan_to_num(values), [NARROW.rare, 1 - NARROW.rare], axis=1, keepdims=True
+        )
         margin = most - least + NARROW.rounding * np.maximum(abs(least), abs(most))
         self.least = least - margin
         self.most = most + margin
@@ -121,7 +123,9 @@ class _Search:
             masses = masses[:, kept]
             totals = masses.sum(axis=1, keepdims=True).clip(np.finfo(float).tiny)
             scores = (masses / totals).max(axis=0)
-            coarse = (scores > NARROW.fine) & ((high - low)[self.axes].max(axis=0) > NARROW.thinnest)
+            coarse = (scores > NARROW.fine) & (
+                (high - low)[self.axes].max(axis=0) > NARROW.thinnest
+            )
             if not (rounds_left and coarse.any()):
                 break
             halves = self._halved(low[:, coarse], high[:, coarse], totals)
@@ -140,7 +144,9 @@ class _Search:
         The last row is 1 where the comparisons may come out in an unusual combination.
         """
         least, most, surely, maybe = self._ranges(lower, upper)
-        beyond = np.fmax(np.fmax(self.least - least, most - self.most), 0).clip(max=NARROW.most_excess)
+        beyond = np.fmax(np.fmax(self.least - least, most - self.most), 0).clip(
+            max=NARROW.most_excess
+        )
         clashes = (1 - self.patterns).T @ surely + self.patterns.T @ (1 - maybe)
         unusual = 2 ** np.sum(maybe - surely, axis=0) > np.sum(clashes == 0, axis=0)
         return np.vstack([beyond, unusual])
@@ -156,7 +162,9 @@ class _Search:
     def _masses(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """For each value and box, a bound on the integral of its excess."""
         corners = []
-        for ends in product((NARROW.rounding, 1 - NARROW.rounding), repeat=len(self.axes)):  # just inside, on one face
+        for ends in product(
+            (NARROW.rounding, 1 - NARROW.rounding), repeat=len(self.axes)
+        ):  # just inside, on one face
             unit = low.copy()
             unit[self.axes] += np.array(ends)[:, None] * (high - low)[self.axes]
             corners.append(self.place.candidates(unit)[0])
@@ -176,7 +184,9 @@ class _Search:
             masses = self._masses(lows, highs)
             cuts.append((lows, highs, masses))
             left = (masses / totals).sum(axis=0).reshape(2, -1).sum(axis=0)
-            costs.append(np.where(side > NARROW.thinnest, left * side**-NARROW.longer_first, np.inf))
+            costs.append(
+                np.where(side > NARROW.thinnest, left * side**-NARROW.longer_first, np.inf)
+            )
         best = np.tile(np.argmin(costs, axis=0), 2)
         return [np.choose(best, parts) for parts in zip(*cuts, strict=True)]
 
@@ -192,7 +202,9 @@ class _Search:
 
 
 @eqx.filter_jit
-def _enclosed(formula: Formula, names: tuple[str, ...], fixed: Columns, ends: np.ndarray) -> tuple[jax.Array, ...]:
+def _enclosed(
+    formula: Formula, names: tuple[str, ...], fixed: Columns, ends: np.ndarray
+) -> tuple[jax.Array, ...]:
     def in_box(lower: jax.Array, upper: jax.Array) -> tuple[jax.Array, ...]:
         given = {name: Interval(value, value) for name, value in fixed.items()}
         given |= {name: Interval(lower[i], upper[i]) for i, name in enumerate(names)}

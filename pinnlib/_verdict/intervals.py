@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
+from .._internal.aliases import AnyArray
 from .._internal.programs import apply
 
 # Steps whose extreme can lie where an operand is zero, and not at an end of its range.
@@ -23,8 +24,8 @@ TURNING_AT_ZERO = ("abs", "square", "integer_pow", "pow", "div", "cosh", "sqrt",
 class Interval(NamedTuple):
     """A range. For a value that does not vary, both ends are the same object."""
 
-    low: Array
-    high: Array
+    low: AnyArray
+    high: AnyArray
 
     @property
     def varies(self) -> bool:
@@ -76,7 +77,7 @@ def _ranges(step: JaxprEqn, operands: list[Interval]) -> list[Interval]:
     return results
 
 
-def _candidates(step: JaxprEqn, operands: list[Interval]) -> list[tuple[Array, ...]]:
+def _candidates(step: JaxprEqn, operands: list[Interval]) -> list[tuple[AnyArray, ...]]:
     """The operands at which the step has its extremes."""
     name = step.primitive.name
     if name == "mul" and step.invars[0] is step.invars[1]:
@@ -92,11 +93,11 @@ def _candidates(step: JaxprEqn, operands: list[Interval]) -> list[tuple[Array, .
     return list(product(*choices))
 
 
-def _nearest(value: Array | int, within: Interval) -> Array:
+def _nearest(value: AnyArray | int, within: Interval) -> Array:
     return jnp.clip(value, *within).astype(within.low.dtype)
 
 
-def _hull(values: Sequence[Array]) -> Interval:
+def _hull(values: Sequence[AnyArray]) -> Interval:
     """The range of some values, of which those that are not numbers do not count."""
     if jnp.issubdtype(values[0].dtype, jnp.floating):
         return Interval(reduce(jnp.fmin, values), reduce(jnp.fmax, values))

@@ -1,4 +1,4 @@
-"""The problem, linearised about a solution: rows of its Jacobian on points chosen for the purpose."""
+"""The problem, linearised about a solution: rows of its Jacobian, on points chosen for it."""
 
 from functools import partial
 from typing import NamedTuple

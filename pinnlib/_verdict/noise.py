@@ -70,7 +70,7 @@ def scatter(
     widest = max(chdtri(freedom, NOISE.chance), NOISE.slack**2 * freedom)
     fault = ""
     if scores.max() > _farthest(scores, freedom, stated):
-        row = np.flatnonzero(term.counted)[np.argmax(scores.max(axis=0))]
+        row = int(np.flatnonzero(term.counted)[np.argmax(scores.max(axis=0))])
         number = int(term.points[ROW][row]) if ROW in term.points else row
         fault = (
             f"has a reading far from the rest: row {number}, at {term.where(row, domain)}, "

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from .._problem.problem import Problem
-from .noise import Scatter
-from .limits import NOISE, TRUST
-from .residuals import Residuals
-from .._problem.readings import equations_on_points
 from .._internal.aliases import AnyArray
+from .._problem.problem import Problem
+from .._problem.readings import equations_on_points
+from .limits import NOISE, TRUST
+from .noise import Scatter
+from .residuals import Residuals
 from .verdict import Verdict, named, subject, worst_term
 
 

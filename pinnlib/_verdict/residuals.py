@@ -78,7 +78,7 @@ class Residuals:
 
     def worst(self, domain: Region) -> str:
         """The largest residual and its place, in words."""
-        row = np.flatnonzero(self.counted)[np.argmax(self.squares)]
+        row = int(np.flatnonzero(self.counted)[np.argmax(self.squares)])
         size = np.linalg.norm(self.values[:, row])
         return f"its residual reaches {size:.2g} at {self.where(row, domain)}"
 
@@ -90,7 +90,7 @@ class Residuals:
         return self.stiffness @ np.append(variation, 1)
 
     def typical(self, variation: np.ndarray) -> float:
-        """The median residual over the scale, which ignores a few bad places; none if it is noisy."""
+        """The median residual over the scale, which ignores a few bad places; zero if noisy."""
         middle = np.median(np.abs(self.values[:, self.counted]), axis=1)
         return _worst_ratio(np.where(self.noise == 0, middle, 0), self.scale(variation))
 

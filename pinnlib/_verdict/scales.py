@@ -257,7 +257,9 @@ def small_terms(problem: Problem, natural: FieldScales) -> dict[str, SmallTerm]:
         highest = sum(part.sum() for d, part in parts.items() if d.order == top)
         rest = sum(part.sum() for d, part in parts.items() if d.order < top)
         if top > 1 and 0 < highest < rest / SCALES.layer:
-            found[name] = SmallTerm([d.name for d in parts if d.order == top], float(highest / rest))
+            found[name] = SmallTerm(
+                [d.name for d in parts if d.order == top], float(highest / rest)
+            )
     return found
 
 

@@ -87,7 +87,8 @@ class Verdict:
     def within_noise(self) -> bool:
         """Whether it is trusted, with errors under half of what the data's noise causes anyway."""
         return self.trusted and all(
-            error < TRUST.negligible * self.uncertainties[name] for name, error in self.errors.items()
+            error < TRUST.negligible * self.uncertainties[name]
+            for name, error in self.errors.items()
         )
 
     def __str__(self) -> str:

@@ -13,8 +13,10 @@ from jax import Array
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
-from .._problem.problem import Problem, Term
-from .._problem.region import Box, Points
+from .._problem.place import Points
+from .._problem.problem import Problem
+from .._problem.region import Box
+from .._problem.term import Term
 from .case import Case, graded
 from .solvers import periodic_solution
 

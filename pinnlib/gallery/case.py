@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from .._problem.problem import Problem
-from .._problem.region import Columns
 from .._train.solution import Solution
 
 _POINTS_PER_LAYER = 50  # across its width ε, so that an error inside the layer is seen
@@ -35,7 +35,7 @@ class Case:
     resolution: Mapping[str, object]
 
     @property
-    def nodes(self) -> tuple[Columns, np.ndarray]:
+    def nodes(self) -> tuple[dict[str, Any], np.ndarray]:
         """The test points, and the share of the domain that each stands for."""
         names = list(self.problem.domain.bounds)
         axes = [self._axis(name) for name in names]
@@ -55,7 +55,7 @@ class Case:
         return np.linspace(low, high, given.item())
 
     @cached_property
-    def grid(self) -> Columns:
+    def grid(self) -> dict[str, Any]:
         """The test points."""
         points, _ = self.nodes
         return points

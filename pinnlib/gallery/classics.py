@@ -5,8 +5,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from .._problem.problem import Problem, Term
+from .._problem.problem import Problem
 from .._problem.region import Box
+from .._problem.term import Term
 from .case import Case
 
 _NEGLIGIBLE_EXPONENT = 40  # a weight of exp(-40) times the largest is lost in rounding

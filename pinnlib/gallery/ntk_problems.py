@@ -9,10 +9,12 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from .._networks.ansatz import Scaled
 from .._networks.mlp import MLP
-from .._problem.problem import Problem, Term
-from .._problem.region import Box, Points
+from .._networks.scaling import Scaled
+from .._problem.place import Points
+from .._problem.problem import Problem
+from .._problem.region import Box
+from .._problem.term import Term
 from .case import Case
 from .classics import poisson
 

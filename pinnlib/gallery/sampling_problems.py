@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike
 from scipy.fft import dst, idst
 from scipy.integrate import solve_bvp
 
-from .._problem.problem import Problem, Term
-from .._problem.region import Box, Points
+from .._problem.place import Points
+from .._problem.problem import Problem
+from .._problem.region import Box
+from .._problem.term import Term
 from .case import Case
 from .solvers import etdrk4, interpolated, periodic_solution
 

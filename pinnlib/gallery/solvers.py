@@ -52,6 +52,8 @@ def etdrk4(
     linear: np.ndarray, nonlinear: Field, start: np.ndarray, span: float, steps: int, keep: int
 ) -> np.ndarray:
     """Take ``steps`` of :func:`etdrk4_step`, and return ``keep`` + 1 evenly spaced states."""
+    if steps % keep:
+        raise ValueError(f"steps must be a multiple of {keep}, the states that are kept: {steps}.")
     advance = etdrk4_step(linear, nonlinear, span / steps)
     v = start
     states = [start]

@@ -14,8 +14,9 @@ from numpy.typing import ArrayLike
 from scipy.integrate import solve_ivp
 
 from .._internal.inputs import require_known
-from .._problem.problem import Problem, Term
+from .._problem.problem import Problem, with_term
 from .._problem.region import Box
+from .._problem.term import Term
 from .case import Case, graded
 from .solvers import Field, periodic_solution
 
@@ -275,4 +276,4 @@ def _periodic(
         period = Term(domain.across("x"), lambda u, u_x: (u, u_x))
     else:
         period = Term(domain.across("x"), lambda u: u)
-    return problem.with_term("period", period)
+    return with_term(problem, "period", period)

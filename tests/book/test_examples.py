@@ -8,16 +8,26 @@ from pathlib import Path
 import nbformat
 import pytest
 
+import pinnlib
+
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "book").glob("*.md"))]
 EXAMPLES = {p.name: re.findall(r"```python\n(.*?)```", p.read_text("utf-8"), re.S) for p in PAGES}
+WITH_EXAMPLES = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts)
+    for path in sorted(ROOT.glob("pinnlib/**/*.py"))
+    if ">>>" in path.read_text("utf-8")
+]
 
 
-@pytest.mark.parametrize(
-    "module", [p.stem for p in sorted(ROOT.glob("pinnlib/*.py")) if ">>>" in p.read_text("utf-8")]
-)
+def test_the_docstrings_with_examples_are_found():
+    shown = (pinnlib.Disc, pinnlib.Problem, pinnlib.check, pinnlib.train)
+    assert {one.__module__ for one in shown} <= set(WITH_EXAMPLES)
+
+
+@pytest.mark.parametrize("module", WITH_EXAMPLES)
 def test_docstrings(module):
-    found = doctest.testmod(importlib.import_module(f"pinnlib.{module}"))
+    found = doctest.testmod(importlib.import_module(module))
     assert found.attempted and not found.failed
 
 

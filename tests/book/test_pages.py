@@ -166,7 +166,9 @@ def test_the_site_carries_the_wheel_and_every_notebook():
     files = {Path(link).name: SITE / "book" / link for link in links}
     assert files.keys() >= {page.name for page in PAGES if page.suffix == ".ipynb"}
     with ZipFile(files[f"pinnlib-{version('pinnlib')}-py3-none-any.whl"]) as wheel:
-        assert wheel.read("pinnlib/solving.py") == (ROOT / "pinnlib/solving.py").read_bytes()
+        assert (
+            wheel.read("pinnlib/_solve/solve.py") == (ROOT / "pinnlib/_solve/solve.py").read_bytes()
+        )
         assert "pinnlib/gallery/results/depth.jsonl" in wheel.namelist()
 
 

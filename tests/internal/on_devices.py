@@ -12,7 +12,8 @@ if sys.argv[1:]:
 
 import optax  # noqa: E402
 
-from pinnlib import MLP, RAD, GaussNewton, NTKWeights, gallery, loop, study, train  # noqa: E402
+from pinnlib import MLP, RAD, GaussNewton, NTKWeights, gallery, study, train  # noqa: E402
+from pinnlib._train import loop  # noqa: E402
 
 PROBLEM, NETWORK = gallery.burgers(0.1).problem, MLP((5, 5))
 programs, compiled = [], loop.Loop.run

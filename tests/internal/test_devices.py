@@ -10,7 +10,8 @@ import numpy as np
 import optax
 import pytest
 
-from pinnlib import MLP, RAD, CausalWeights, GaussNewton, gallery, loop, train
+from pinnlib import MLP, RAD, CausalWeights, GaussNewton, gallery, train
+from pinnlib._train import loop
 
 
 def launch(*arguments):

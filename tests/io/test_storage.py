@@ -33,7 +33,6 @@ from pinnlib import (
     continuation,
     load,
     march,
-    run,
     save,
     train,
 )
@@ -113,6 +112,28 @@ def test_files_of_format_1_open_whole(kind):
     np.testing.assert_allclose(numbers(loaded), expected, rtol=1e-5, atol=1e-6)
 
 
+def outline(path):
+    """A file's manifest, with each array's shape in place of its number."""
+    with np.load(path) as archive:
+
+        def shaped(node):
+            if node.get("class") in ("box", "disc"):  # these read as any region does
+                return node | {"class": "region"}
+            return archive[str(node["array"])].shape if "array" in node else node
+
+        return json.loads(archive["manifest"].tobytes(), object_hook=shaped)
+
+
+@pytest.mark.parametrize("kind", ["shape", "boosted", "written"])
+def test_format_2_is_read_and_written_as_it_always_was(kind, tmp_path):
+    problem, network, _ = MAKERS[kind]
+    loaded = load(FIXTURES / f"v2-{kind}.npz", problem(), network)
+    expected = json.loads((FIXTURES / "v2.json").read_text())[kind]
+    np.testing.assert_allclose(numbers(loaded), expected, rtol=1e-9, atol=1e-12)
+    save(loaded, tmp_path / "again.npz")
+    assert outline(tmp_path / "again.npz") == outline(FIXTURES / f"v2-{kind}.npz")
+
+
 def test_training_of_format_1_resumes():
     saved = load(FIXTURES / "v1-plain.npz", heat())
     resumed = train(heat(), SMALL, ADAM, resume=saved, **FEW | {"steps": 12})
@@ -156,7 +177,7 @@ def test_a_resumed_run_equals_an_unbroken_one(optimizer, rules, tmp_path):
 
 
 def test_checkpoints_survive_a_crash_and_keep_runs_apart(tmp_path, monkeypatch):
-    monkeypatch.setattr(run, "SAVE_SECONDS", 0)
+    monkeypatch.setattr("pinnlib._io.checkpoints.SAVE_SECONDS", 0)
     seen = []
 
     def crash_once(losses):
@@ -259,7 +280,7 @@ def test_a_file_of_format_1_with_too_many_walls_opens_on_the_right_ones():
     loaded = load(FIXTURES / "v1-notched.npz", notched())
     expected = json.loads((FIXTURES / "v1.json").read_text())["notched"]
     np.testing.assert_allclose(numbers(loaded), expected, rtol=1e-9)
-    walls = [problem.terms["notch"].place.shape.surface for problem in (loaded.problem, notched())]
+    walls = [problem.terms["notch"].place.faces for problem in (loaded.problem, notched())]
     assert walls[0] == walls[1]
 
 

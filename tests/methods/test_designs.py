@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import qmc
 
-from pinnlib import LHS, Grid, Halton, Hammersley, Random, Sobol, gallery
-from pinnlib._methods.designs import draw_points
+from pinnlib import LHS, Grid, Halton, Hammersley, Points, Random, Sobol, gallery
+from pinnlib._train.batch import draw_points
 
 RNG = lambda: np.random.default_rng(0)
 PROBLEM = gallery.burgers().problem
@@ -33,7 +33,7 @@ def test_a_latin_hypercube_has_one_point_in_every_slice(count, dimension):
 @given(st.sampled_from([Random, LHS, Halton, Hammersley, Sobol]), st.integers(1, 70))
 def test_designs_fill_their_place_with_distinct_points(kind, count):
     drawn = draw_points(PROBLEM, {"pde": kind(count), "left": kind(count)}, RNG())
-    PROBLEM.domain.require_inside(drawn["pde"])
+    Points(**drawn["pde"]).require_within(PROBLEM.domain, "pde")
     assert len(set(drawn["pde"]["x"])) == len(set(drawn["left"]["t"])) == count
     assert (drawn["left"]["x"] == -1).all()
 

@@ -132,7 +132,7 @@ def test_marching_and_boosting_nest():
 def test_a_window_holds_just_the_measurements_inside_it(times, start, length):
     data = lambda _: Term(Points(t=times), lambda y: y)
     window = Cutter(oscillator(data=data), "t", 3).window(start, start + length)
-    kept = window.terms["data"].place.columns["t"][: window.used["data"]]
+    kept = window.terms["data"].place.columns["t"][: window.terms["data"].used]
     assert kept.tolist() == [t for t in times if start <= t <= start + length]
 
 

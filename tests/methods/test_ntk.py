@@ -12,7 +12,6 @@ from pinnlib import (
     drift,
     gallery,
     kernel_traces,
-    objective,
     tangent_kernel,
     train,
 )
@@ -43,7 +42,9 @@ def brute_force(solution):
 
 
 def test_kernel_blocks_spectra_and_traces_match_brute_force(untrained, float64, monkeypatch):
-    monkeypatch.setattr(objective, "CHUNK_ENTRIES", 100)  # several chunks, the last one padded
+    monkeypatch.setattr(
+        "pinnlib._methods.ntk.CHUNK_ENTRIES", 100
+    )  # several chunks, the last one padded
     network = MLP((6,), initializer="lecun_bias")
     solution = untrained(SYSTEM, network, points={"pde": 7}, weights={"end": 3})
     (matrix, residuals), kernel = brute_force(solution), tangent_kernel(solution)

@@ -8,7 +8,9 @@ import optax
 import pytest
 
 from pinnlib import MLP, Box, Constrained, FourierFeatures, Problem, Scaled, Term, gallery, train
-from pinnlib._networks.ansatz import moved, widened
+from pinnlib._methods.marching import moved
+from pinnlib._solve.network import widened
+from pinnlib._solve.policy import POLICY
 
 POISSON = gallery.poisson(1).problem
 IDENTITY = MLP((), initializer=lambda rng, n, m: (np.eye(m, n), np.zeros(m)))
@@ -101,7 +103,7 @@ def test_widening_and_moving_keep_the_function(untrained):
     large = MLP((3, 3), initializer=lambda rng, n, m: (9 * rng.normal(size=(m, n)), np.ones(m)))
     solution, later, t = untrained(problem, large), Box(t=(5, 7)), np.linspace(0, 1, 9)
     ansatz = moved(
-        widened(solution.model.ansatz, 6, np.random.default_rng(0)), problem.domain, later
+        widened(solution.model.ansatz, 6, np.random.default_rng(0), POLICY), problem.domain, later
     )
     changed = dataclasses.replace(
         solution, model=dataclasses.replace(solution.model, ansatz=ansatz)

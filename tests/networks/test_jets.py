@@ -9,9 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pinnlib import MLP, FourierFeatures, ModifiedMLP, ResidualMLP
-from pinnlib._networks.jets import COMBINED, Jet, partitions, sin_cos
-from pinnlib._networks.mlp import ACTIVATIONS, initialize, push
+from pinnlib._internal.indices import COMBINED, partitions
+from pinnlib._internal.kernels import sin_cos
 from pinnlib._internal.precision import precision
+from pinnlib._networks.jets import Jet
+from pinnlib._networks.mlp import ACTIVATIONS
+from pinnlib._networks.network import initialize, push
 
 POINTS = np.random.default_rng(0).uniform(-1, 1, (3, 4))
 

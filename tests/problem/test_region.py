@@ -71,14 +71,32 @@ def test_points_keep_their_own_copy():
     assert not points.columns["x"].any()
 
 
+def normal(place):
+    """Its components, as a residual would be given them."""
+    table = place.expand(place.sample(1, np.random.default_rng(0)))
+    return {name[2:]: float(table[name][0]) for name in table if name not in place.names}
+
+
 def test_normals_point_outward_in_space():
     plate = Box(t=(0, 1), x=(0, 0.3), y=(0, 1))
-    assert plate.at(x=0).normal == {"x": -1, "y": 0}
-    assert plate.at(x=0.1 + 0.2).normal == {"x": 1, "y": 0}
-    assert plate.at(t=0, y=1).normal == {"x": 0, "y": 1}
-    assert plate.at(x=0).at(y=(0, 0.5)).normal == {"x": -1, "y": 0}
+    assert normal(plate.at(x=0)) == {"x": -1, "y": 0}
+    assert normal(plate.at(x=0.1 + 0.2)) == {"x": 1, "y": 0}
+    assert normal(plate.at(t=0, y=1)) == {"x": 0, "y": 1}
+    assert normal(plate.at(x=0).at(y=(0, 0.5))) == {"x": -1, "y": 0}
     for place in (plate, plate.at(t=0), plate.at(x=0.1), plate.at(x=0, y=0)):
-        assert not place.normal
+        assert not normal(place)
+
+
+def test_the_measure_is_that_of_the_coordinates_that_vary():
+    places = (
+        BOX,
+        BOX.at(t=0),
+        BOX.at(x=(0, 2)),
+        BOX.across("x"),
+        BOX.at(t=0, x=0),
+        BOX.grid(t=2, x=3),
+    )
+    assert [place.measure for place in places] == [4, 4, 2, 1, 1, 6]
 
 
 def test_grid_and_unit_map_cover_the_region():

@@ -41,6 +41,9 @@ def test_points_are_uniform_inside():
     ],
 )
 def test_boundary_points_and_normals_obey_the_divergence_theorem(shape, volume, area, float64):
+    duration = 5 if shape.time else 1
+    assert shape.measure == pytest.approx(duration * volume, rel=0.01)
+    assert shape.boundary().measure == pytest.approx(duration * area, rel=0.01)
     points = sample(shape.boundary())
     for name in set(shape.names) - {"t"}:
         centred = points[name] - points[name].mean()

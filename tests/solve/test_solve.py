@@ -1,3 +1,5 @@
+from copy import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -17,25 +19,23 @@ from pinnlib import (
     UntrustedSolution,
     gallery,
     load,
-    pacing,
     save,
     solve,
-    solving,
     train,
 )
-from pinnlib._internal.precision import precision
-from pinnlib._solve.trainer import Recipe
+from pinnlib._methods.stages import Deadline
+from pinnlib._solve.policy import POLICY
+from pinnlib._solve.strategy import Strategy
+from pinnlib._solve.trainer import Trainer
 from pinnlib._verdict.scales import field_scales
-from pinnlib._train.train import Deadline
+
+SHORT = replace(POLICY, first_steps=100, steps=100, most_window_steps=100, widened_steps=60)
 
 
 @pytest.fixture(autouse=True)
 def short_runs(monkeypatch):
     """Counted in steps, so that no test depends on the machine's speed."""
-    monkeypatch.setattr(solving, "FIRST_STEPS", 100)
-    monkeypatch.setattr(solving, "STEPS", 100)
-    monkeypatch.setattr(pacing, "FIRST_STEPS", 100)
-    monkeypatch.setattr("pinnlib._solve.trainer.FIRST_STEPS", 60)
+    monkeypatch.setattr("pinnlib._solve.solve.POLICY", SHORT)
 
 
 def test_poisson_is_accurate_and_deterministic():
@@ -55,14 +55,14 @@ def test_burgers():
 @pytest.mark.parametrize("name", ["allen_cahn", "inverse"])
 def test_the_conditions_come_first_or_these_would_settle_on_a_wrong_solution(name):
     case = RACES[name]()
-    recipe = Recipe(case.problem, 0, Deadline(None), None)
-    assert case.error(recipe.fit(case.problem, recipe.network, 80)) < 0.01
+    trainer = Trainer(case.problem, 0, Deadline(None), None)
+    assert case.error(trainer.start(80)) < 0.01
 
 
 def test_a_wave_is_accurate_in_few_steps():
     case = gallery.wave()
-    recipe = Recipe(case.problem, 0, Deadline(None), None)
-    assert case.error(recipe.fit(case.problem, recipe.network, 120)) < 5e-5
+    trainer = Trainer(case.problem, 0, Deadline(None), None)
+    assert case.error(trainer.start(120)) < 5e-5
 
 
 def heated_film():
@@ -76,8 +76,7 @@ def heated_film():
 
 
 def test_physical_units():
-    with precision():
-        offsets, scales = field_scales(heated_film())
+    offsets, scales = field_scales(heated_film())
     assert offsets["temp"] == 293 and 4e-4 < scales["temp"] < 4e-2
     assert solve(heated_film())(x=2e-6)["temp"] - 293 == pytest.approx(4e-3, rel=1e-6)
 
@@ -142,7 +141,7 @@ def test_stiff_kinetics_whose_scales_come_from_nonlinear_terms():
 
 
 def test_a_stalled_network_is_widened(monkeypatch):
-    monkeypatch.setattr("pinnlib._solve.trainer._network", lambda _: MLP((2, 2, 2), first_gain=2.0))
+    monkeypatch.setattr("pinnlib._solve.solve.POLICY", replace(SHORT, tanh_widths={1: (2, 2, 2)}))
     case = gallery.poisson(8)
     solution = solve(case.problem, throw=False)
     assert len(solution.parameters[1]) > 2
@@ -201,8 +200,8 @@ def test_noise_does_not_leak_through_a_singular_corner():
         "face": Term(box.at(x=1), lambda u, u_n, b: u_n + b * u),
         "data": Term(Points(t=t, x=0, seen=seen), lambda u, seen: u - seen, noise=1e-3),
     }
-    recipe = Recipe(Problem(box, ["u"], terms, unknowns={"b": 0.3}), 0, Deadline(None), None)
-    solution = recipe.fit(recipe.problem, recipe.network, 150)
+    trainer = Trainer(Problem(box, ["u"], terms, unknowns={"b": 0.3}), 0, Deadline(None), None)
+    solution = trainer.start(150)
     (best,), [[variance]] = curve_fit(centre, t, seen, sigma=[1e-3] * 30, absolute_sigma=True)
     assert abs(solution.unknowns["b"] - best) < 2 * variance**0.5
     assert 0.8 < solution.standard_errors["b"] / variance**0.5 < 2.2
@@ -256,7 +255,7 @@ def test_ctrl_c_between_runs_carries_the_last_solution(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(solving, "_is_final", interrupt)
+    monkeypatch.setattr(Strategy, "_is_final", interrupt)
     with pytest.raises(KeyboardInterrupt) as caught:
         solve(gallery.poisson(4).problem)
     history = caught.value.solution.history

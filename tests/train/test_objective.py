@@ -71,7 +71,7 @@ def test_a_gradient_summed_over_padded_chunks_is_the_whole_one(
     batch = solution.batch.replace(
         masks={"heat": np.arange(count) % 5 > 0}, point_weights={"pair": np.arange(4.0)}
     )
-    monkeypatch.setattr("pinnlib._train.objective.CACHED_POINTS", cached)
+    monkeypatch.setattr("pinnlib._internal.chunks.CACHED_POINTS", cached)
     whole = jax.jit(jax.value_and_grad(lambda p: objective.loss(p, batch), has_aux=True))(params)
     chunked = jax.jit(lambda p: objective.gradient(p, batch))(params)
     np.testing.assert_allclose(ravel_pytree(chunked)[0], ravel_pytree(whole)[0], rtol=1e-10)

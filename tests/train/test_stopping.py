@@ -20,12 +20,13 @@ from pinnlib import (
     UntrustedSolution,
     continuation,
     march,
-    progress,
-    run,
     save,
     solve,
 )
-from pinnlib._train.train import Deadline
+from pinnlib._internal import progress
+from pinnlib._methods.stages import Deadline
+from pinnlib._train import run
+from pinnlib._train.solution import with_history
 
 SPAN = Box(t=(0, 60))
 TERMS = {
@@ -47,7 +48,7 @@ def whole_and_right_or_untrusted(solution):
 @example("divergence", 5)
 @example("time", 5)
 def test_a_stopped_solve_is_whole_or_not_trusted(cause, last_run):
-    until, finish, count = run.Run.until, run.Run.finish, 0
+    until, finish, count = run.Run._take_steps, run.Run.result, 0
 
     def stopping(self, *arguments):
         nonlocal count
@@ -58,12 +59,12 @@ def test_a_stopped_solve_is_whole_or_not_trusted(cause, last_run):
 
     def diverging(self, *arguments):
         solution = finish(self, *arguments)
-        return solution.with_history(outcome="diverged") if count == last_run else solution
+        return with_history(solution, outcome="diverged") if count == last_run else solution
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(run.Run, "until", stopping)
+        patch.setattr(run.Run, "_take_steps", stopping)
         if cause == "divergence":
-            patch.setattr(run.Run, "finish", diverging)
+            patch.setattr(run.Run, "result", diverging)
         if cause == "time":
             patch.setattr(Deadline, "elapsed", property(lambda _: 1e9 * (count > last_run)))
         try:

@@ -25,7 +25,7 @@ from pinnlib import (
     train_and_settle,
 )
 from pinnlib._internal.precision import precision
-from pinnlib._train.train import Deadline
+from pinnlib._methods.stages import Deadline
 
 CASE = gallery.poisson(1)
 NET, LINE = MLP((8, 8)), Box(x=(0, 1))

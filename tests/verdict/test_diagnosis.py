@@ -28,8 +28,8 @@ from pinnlib import (
     train,
     untrained,
 )
-from pinnlib._solve.trainer import Recipe
-from pinnlib._train.train import Deadline
+from pinnlib._methods.stages import Deadline
+from pinnlib._solve.trainer import Trainer
 
 NEWTON, DEEP, SQUARE = GaussNewton(scale_rows=True), MLP((20, 20, 20)), Box(t=(0, 1), x=(0, 1))
 
@@ -179,9 +179,9 @@ def test_advice_leaves_out_what_the_run_has_used():
 @pytest.mark.parametrize("windows", [1, 3])
 def test_advice_after_solve_is_advice_that_its_user_can_take(windows, monkeypatch):
     problem = gallery.burgers().problem
-    recipe = Recipe(problem, 0, Deadline(None), None)
-    starved = march(problem, recipe.network, NEWTON, windows=windows, steps=6, points={"pde": 300})
-    monkeypatch.setattr("pinnlib._solve.solve._best_effort", lambda _: starved)
+    trainer = Trainer(problem, 0, Deadline(None), None)
+    starved = march(problem, trainer.network, NEWTON, windows=windows, steps=6, points={"pde": 300})
+    monkeypatch.setattr("pinnlib._solve.strategy.Strategy.best_effort", lambda _: starved)
     text = str(diagnose(solve(problem, throw=False)))
     assert "max_seconds=" in text
     assert not re.search("GaussNewton|RAD|[Mm]arch|handover|noise", text)

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from jax.scipy.special import erf
 
 from pinnlib import MLP, Box, Constrained, Disc, Problem, Term, check, diagnose
-from pinnlib._verdict.features import find_features
-from pinnlib._verdict.intervals import Interval, enclose
 from pinnlib._internal.precision import precision
 from pinnlib._internal.programs import trace
+from pinnlib._verdict.features import find_features
+from pinnlib._verdict.intervals import Interval, enclose
 
 SQUARE, DAY = Box(x=(0, 1), y=(0, 1)), Box(t=(0, 24))
 HOURS = np.linspace(0, 24, 2401)

@@ -12,8 +12,8 @@ from scipy.stats import binom
 from benchmarks.fits import TIMES, cooling, curve, readings
 from benchmarks.user_problems import decline
 from pinnlib import Box, Points, Problem, Term, UntrustedSolution, diagnose, solve
-from pinnlib._verdict.residuals import Miss
 from pinnlib._verdict.noise import estimated_noise, scatter
+from pinnlib._verdict.residuals import Residuals
 
 SPAN = Box(t=(0, 10))
 
@@ -109,7 +109,7 @@ def test_noise_that_is_not_stated_is_estimated_as_curve_fit_does():
 def as_miss(residuals, noise):
     count = len(residuals)
     points = {"t": np.linspace(0, 10, count)}
-    return Miss(
+    return Residuals(
         points, residuals[None], np.ones(count, bool), np.array([[1.0, 0]]), np.array([noise])
     )
 

@@ -16,6 +16,8 @@ from pinnlib import (
     march,
     train,
 )
+from pinnlib._problem.problem import with_term
+from pinnlib._problem.readings import equations_on_points
 from pinnlib._verdict.estimate import _cholesky
 
 
@@ -84,7 +86,7 @@ def test_chaos_amplifies_what_each_window_hands_on():
 
 def test_conditions_that_clash_along_an_edge_are_named():
     problem = gallery.heat(1).problem
-    problem = problem.with_term("other", Term(problem.terms["right"].place, lambda u: u - 1))
+    problem = with_term(problem, "other", Term(problem.terms["right"].place, lambda u: u - 1))
     verdict = train(problem, MLP((10, 10)), GaussNewton(scale_rows=True), steps=40).verdict
     assert "Term 'right' misses" in str(verdict) and "Term 'other' misses" in str(verdict)
 
@@ -147,7 +149,7 @@ def test_readings_of_a_slope_are_not_taken_for_an_equation():
         "law": Term(line, lambda u, u_x, k: u_x + k * u),
         "rates": Term(Points(x=[0.2, 0.4], seen=[1, 2]), lambda u_x, seen: u_x - seen),
     }
-    assert not Problem(line, ["u", "k"], terms).equations_on_points
+    assert not equations_on_points(Problem(line, ["u", "k"], terms))
 
 
 def test_a_small_variation_on_a_high_level_is_not_taken_for_a_constant(untrained):
