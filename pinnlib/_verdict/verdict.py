@@ -94,7 +94,8 @@ class Verdict:
     def __str__(self) -> str:
         if not self.trusted:
             return "\n".join(["Not trusted.", *(f"- {r}" for r in self.reasons), *self.notes])
-        worst, is_fit = worst_term(self.residuals), any(self.uncertainties.values())
+        worst = worst_term(self.residuals)
+        is_fit = any(self.uncertainties.values())
         error = "solver's error, its distance from the exact fit," if is_fit else "error"
         summary = (
             f"Trusted. The {error} is about {max(self.errors.values()):.0e} of the variation, and "
