@@ -11,7 +11,7 @@ from ._internal import versions  # first, since an older JAX cannot import the r
 from ._networks.constraints import Constrained
 from ._networks.jets import Jet
 from ._networks.mlp import MLP
-from ._networks.network import Network
+from ._networks.network import Frozen, Network
 from ._networks.scaling import Scaled
 from ._problem.place import Points
 from ._problem.problem import Problem
@@ -57,6 +57,7 @@ __all__ = [
     "Batch",
     "Box",
     "Constrained",
+    "Frozen",
     "History",
     "Jet",
     "Network",

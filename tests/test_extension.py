@@ -75,19 +75,21 @@ class Gabor(Network):
 
 
 class Ellipse(Shape):
-    """(x/a)² + (y/b)² ≤ 1. A range of time, if given, comes after x and y."""
+    """(x/a)² + (y/b)² ≤ 1, over a range of time if one is given."""
 
     a: float
     b: float
 
     def __init__(self, a, b, **time):
-        self.a, self.b = a, b
-        super().__init__(x=(-a, a), y=(-b, b), **time)
+        self.a = a
+        self.b = b
+        super().__init__(**time, x=(-a, a), y=(-b, b))
 
     def height(self, points):
-        return ((points[0] / self.a) ** 2 + (points[1] / self.b) ** 2 - 1) * min(self.a, self.b) / 2
+        level = (points["x"] / self.a) ** 2 + (points["y"] / self.b) ** 2
+        return (level - 1) * min(self.a, self.b) / 2
 
-    def boundary(self):
+    def surface(self):
         return Rim(self)
 
 
@@ -114,7 +116,7 @@ class Rim(Surface):
     def place(self, points, unit):
         xp = unit.__array_namespace__()
         angle = xp.interp(unit[0] * self.lengths[-1], self.lengths, self.angles)
-        return xp.stack([self.a * xp.cos(angle), self.b * xp.sin(angle), *points[2:]]), True
+        return {"x": self.a * xp.cos(angle), "y": self.b * xp.sin(angle)}, True
 
     def normals(self, points):
         x, y = points["x"] / self.a**2, points["y"] / self.b**2
@@ -175,6 +177,14 @@ def solution():
     return train(
         poisson(2.0, 1.0), Gabor(20), GaussNewton(), steps=60, points=points, rules=[Resample(20)]
     )
+
+
+def test_a_shape_that_was_cut_does_not_lose_its_straight_edge_unseen():
+    half = Ellipse(2.0, 1.0).at(x=(0, 2))
+    with pytest.raises(ValueError, match="straight edge at x=0"):
+        half.boundary()
+    assert half.at(x=0).measure == pytest.approx(2, rel=1e-3)
+    assert half.surface().measure == pytest.approx(arc_length(np.pi), rel=1e-3)
 
 
 def test_the_optimiser_takes_the_steps_of_its_formula():

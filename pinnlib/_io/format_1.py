@@ -13,7 +13,7 @@ from .._problem.problem import Problem
 from .._shapes.carving import Boundary
 from .._train.solution import Solution
 from .format import Fields
-from .recognition import Probe, require_same_residuals
+from .recognition import Probe, require_same_places, require_same_residuals
 from .serialising import Decoder
 from .solutions import rebuild
 
@@ -27,7 +27,9 @@ def read(manifest: Fields, decoder: Decoder, problem: Problem, path: str) -> Sol
         points = {c: values[:CHECKED_POINTS] for c, values in solution.points[name].items()}
         probes[name] = Probe(points=points, narrow=np.inf, residuals=residuals)
     require_same_residuals(path, solution, problem, probes)
-    return _with_right_walls(solution, problem)
+    solution = _with_right_walls(solution, problem)
+    require_same_places(path, solution, problem)
+    return solution
 
 
 def _completed(data: Fields) -> Fields:

@@ -72,7 +72,6 @@ def load(path: str | Path, problem: Problem, network: AnyNetwork = None) -> Solu
         ) from None
     except KeyError as missing:
         raise ValueError(f"{path} is damaged: it lacks its part {missing}.") from None
-    recognition.require_same_places(str(path), solution, problem)
     for name, span in solution.problem.domain.bounds.items():
         is_whole = np.allclose(span, problem.domain.bounds[name], recognition.SAME, 0)
         if solution.windows and not is_whole:
@@ -84,6 +83,7 @@ def _read(manifest: Fields, decoder: Decoder, problem: Problem, path: str) -> So
     solution = rebuild(manifest["solution"], decoder, problem)
     probes = decoder.decode(manifest["probes"])
     recognition.require_same_residuals(path, solution, problem, probes)
+    recognition.require_same_places(path, solution, problem)
     recognition.require_same_samples(path, solution.problem, probes)
     return solution
 

@@ -30,7 +30,7 @@ class Network(eqx.Module):
 
 
 class Frozen[Value](eqx.Module):
-    """Marks a part of a network that training leaves alone."""
+    """Marks a part of a network that training leaves alone. It is read as ``.value``."""
 
     value: Value
 

@@ -22,7 +22,7 @@ class Problem:
     """Differential equations with their conditions and data.
 
     Args:
-        domain: A :class:`Box`, a :class:`Disc`, or one of them less others.
+        domain: A :class:`Box`, a :class:`Disc`, one of them less others, or a :class:`Shape`.
         fields: The names of the functions sought, or a mapping from each name to the coordinates
             that it depends on: ``{"u": ("t", "x"), "k": ("x",)}``.
         terms: The terms, by name.
@@ -69,7 +69,9 @@ class Problem:
         scales: object,
     ) -> None:
         if not isinstance(domain, Region) or not domain.fills_domain:
-            raise TypeError("The domain must be a Box or a Disc with no coordinate fixed.")
+            raise TypeError(
+                "The domain must be a Box, a Disc or a Shape, with no coordinate fixed."
+            )
         if not isinstance(terms, Mapping) or not all(isinstance(t, Term) for t in terms.values()):
             raise TypeError("terms must map names to Terms: {'pde': Term(domain, residual)}.")
         vars(self).update(

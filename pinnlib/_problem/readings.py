@@ -1,4 +1,8 @@
-"""What a term on given points is: an equation, a condition, or measurements."""
+"""What a term on given points is: an equation, a condition, or measurements.
+
+The loss treats them alike. But a fit must keep the weights of measurements among themselves, and
+only they may miss by their noise, so row scaling and the verdict need to know.
+"""
 
 import numpy as np
 

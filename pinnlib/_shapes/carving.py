@@ -20,8 +20,11 @@ class Carved(Shape):
 
     solids: tuple[Solid, ...]
 
-    def height(self, points: AnyArray) -> AnyArray:
-        return carved_height(self.solids, points)
+    def height(self, points: Columns) -> AnyArray:
+        return carved_height(self.solids, self._stacked(points))
+
+    def boundary(self, *parts: Region) -> Region:
+        return boundary_of(self, parts)
 
 
 class FaceIndex(NamedTuple):
@@ -36,28 +39,30 @@ class Boundary(Surface):
     faces: tuple[FaceIndex, ...]
     stops: np.ndarray  # where each face's part of [0, 1] begins and ends, by its area
 
-    def height(self, points: AnyArray) -> AnyArray:
-        return carved_height(self.solids, points)
+    def height(self, points: Columns) -> AnyArray:
+        return carved_height(self.solids, self._stacked(points))
 
     @property
     def area(self) -> float:
         return sum(_area(self, self.solids[solid], face) for solid, face in self.faces)
 
-    def place(self, points: AnyArray, unit: AnyArray) -> tuple[AnyArray, AnyArray]:
+    def place(self, points: Columns, unit: AnyArray) -> tuple[Columns, AnyArray]:
+        moved = self._stacked(points)
         xp = unit.__array_namespace__()
         choice = unit[0]
         kept = xp.zeros(unit.shape[1], bool)
         for k, index in enumerate(self.faces):
             start = self.stops[k]
             end = self.stops[k + 1]
-            on_face = self._on_face(index, points, [(choice - start) / (end - start), *unit[1:]])
+            on_face = self._on_face(index, moved, [(choice - start) / (end - start), *unit[1:]])
             inward = on_face - self.thickness * self._outward(index, on_face)
             # Parts of a face lie in another hole, or outside the whole.
-            real = (self.height(inward) < -self.thickness / 2) & (start <= choice) & (choice < end)
-            real &= abs(self.height(on_face)) < self.thickness / 2
-            points = xp.where(real, on_face, points)
+            real = (start <= choice) & (choice < end)
+            real &= carved_height(self.solids, inward) < -self.thickness / 2
+            real &= abs(carved_height(self.solids, on_face)) < self.thickness / 2
+            moved = xp.where(real, on_face, moved)
             kept = kept | real
-        return points, kept
+        return self._by_name(moved), kept
 
     def normals(self, points: Columns) -> Columns:
         stacked = jnp.stack([points[name] for name in self.names])
@@ -153,9 +158,7 @@ def _solids_of(region: Region) -> tuple[Solid, ...]:
     if not set(region.space) <= set(region.free):
         raise ValueError("Only a region that fills its space has holes or a boundary.")
     if not isinstance(region, Box | Carved):
-        raise TypeError(
-            f"A {type(region).__name__} has no holes or boundary unless it defines them."
-        )
+        raise TypeError(f"Only a Box or a Disc can be cut, not {type(region).__name__}.")
     outer, *holes = region.solids if isinstance(region, Carved) else [None]
     walled = [region.names.index(name) for name in region.space if name not in region.periodic]
     whole = Solid.of(walled, region.lower, region.upper, outer.spheres if outer else [])
@@ -166,7 +169,10 @@ def _as_solid(part: Region, region: Region) -> Solid:
     """A box or a disc, in the region's coordinates."""
     is_whole = isinstance(part, Box) or (isinstance(part, Carved) and len(part.solids) == 1)
     if not is_whole or any(one.fixed for one in part.coordinates):
-        raise TypeError(f"Expected a Box or a Disc with nothing cut out of it, not {part!r}.")
+        kind = type(part).__name__
+        raise TypeError(
+            f"Expected a whole Box or Disc with nothing cut out of it, not this {kind}."
+        )
     require_known(part.names, region.names, "coordinate")
     time = part.time
     if time and part.bounds[time] != region.bounds[time] and region.moment(time) is None:

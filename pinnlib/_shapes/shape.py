@@ -24,7 +24,8 @@ class Shape(Region):
 
     A subclass defines ``height``. Its constructor sets its own fields, and then calls this one
     with the ranges of the box, as for a :class:`Box`. ``at``, ``across`` and ``grid`` then work.
-    To have a boundary, it overrides ``boundary`` to return a :class:`Surface`.
+    For ``boundary`` to work, it defines :meth:`surface` too. It cannot be cut with ``-``; let
+    ``height`` leave the hole out.
     """
 
     thickness: np.ndarray
@@ -37,13 +38,33 @@ class Shape(Region):
         self.thickness = thickness_of((self.upper - self.lower)[np.isin(self.names, self.space)])
         self.kept = _rounded_share(self)
 
-    def height(self, points: AnyArray) -> AnyArray:
-        """About how far outside each point lies: (coordinates, N) to (N,). It is negative inside.
+    def height(self, points: Columns) -> AnyArray:
+        """About how far outside each point lies, shape (N,). It is negative inside.
 
-        It gets NumPy arrays and traced JAX arrays, so use arithmetic alone, or the functions of
-        ``points.__array_namespace__()``.
+        ``points`` has a column for each coordinate, by name. They are NumPy arrays or traced JAX
+        arrays, so use arithmetic alone, or the functions of a column's ``__array_namespace__()``.
         """
         raise NotImplementedError
+
+    def surface(self) -> "Surface":
+        """Where the height is zero, with the normals pointing out."""
+        raise TypeError(f"{type(self).__name__} has no boundary, since it defines no surface().")
+
+    def boundary(self, *parts: Region) -> Region:
+        if parts:
+            raise TypeError(
+                f"The boundary of {type(self).__name__} has no parts; narrow it with at."
+            )
+        in_box, _ = Region.candidates(self, lattice(len(self.names), TRIALS))
+        for name in (name for name in self.space if name not in self.periodic):
+            for edge in self.bounds[name]:
+                points = self._by_name(in_box) | {name: np.full(TRIALS, edge)}
+                if (self.height(points) < -self.thickness).any():
+                    raise ValueError(
+                        f"This shape has a straight edge at {name}={edge:g}, which is no part of "
+                        f"its surface. State a term on each: .at({name}={edge:g}) and .surface()."
+                    )
+        return self.surface()
 
     @property
     def measure(self) -> float:
@@ -51,9 +72,10 @@ class Shape(Region):
 
     def candidates(self, unit: AnyArray) -> tuple[AnyArray, AnyArray]:
         points, _ = super().candidates(unit)
-        return points, self.height(points) <= MARGIN * self.thickness
+        return points, self.height(self._by_name(points)) <= MARGIN * self.thickness
 
     def from_unit(self, unit: AnyArray) -> Columns:
+        """Shifted copies of ``unit`` make up for the points that are rejected."""
         xp = unit.__array_namespace__()
         dimension, count = unit.shape
         copies = int((1 + SPARE_POINTS / count) / self.kept) + 1
@@ -61,18 +83,28 @@ class Shape(Region):
         shifted = (unit[:, None, :] + shifts[:, 1:, None]) % 1
         more = xp.concatenate([unit, shifted.reshape(dimension, -1)], axis=1)
         points, belongs = self.candidates(more)
-        rank = xp.cumsum(belongs)
-        chosen = xp.searchsorted(rank, xp.arange(count) % rank[-1] + 1)
-        return dict(zip(self.names, points[:, chosen], strict=True))
+        # The first that belong, found with fixed shapes. If they are too few, some come twice.
+        found_so_far = xp.cumsum(belongs)
+        chosen = xp.searchsorted(found_so_far, xp.arange(count) % found_so_far[-1] + 1)
+        return self._by_name(points[:, chosen])
 
     def contains(self, columns: Mapping[str, AnyArray]) -> np.ndarray:
-        points = np.stack(np.broadcast_arrays(*(columns[name] for name in self.names)))
-        heights = np.asarray(self.height(points.reshape(len(points), -1)))
-        return heights.reshape(points.shape[1:]) <= MARGIN * self.thickness
+        return self._heights(columns) <= MARGIN * self.thickness
 
     def on_boundary(self, columns: Mapping[str, AnyArray]) -> np.ndarray:
-        heights = np.asarray(self.height(np.stack([columns[name] for name in self.names])))
-        return super().on_boundary(columns) | (abs(heights) <= self.thickness)
+        return super().on_boundary(columns) | (abs(self._heights(columns)) <= self.thickness)
+
+    def _heights(self, columns: Mapping[str, AnyArray]) -> np.ndarray:
+        points = np.stack(np.broadcast_arrays(*(columns[name] for name in self.names)))
+        heights = self.height(self._by_name(points.reshape(len(points), -1)))
+        return np.reshape(heights, points.shape[1:])
+
+    def _by_name(self, points: AnyArray) -> Columns:
+        return dict(zip(self.names, points, strict=True))
+
+    def _stacked(self, points: Columns) -> AnyArray:
+        columns = [points[name] for name in self.names]
+        return columns[0].__array_namespace__().stack(columns)
 
     def _changed(self, **changes: object) -> Self:
         return measured(changed(self, **changes))
@@ -83,15 +115,17 @@ class Surface(Shape):
 
     A subclass defines :meth:`place`, :meth:`normals` and :attr:`area`. Its constructor sets its
     own fields, and then calls this one with the ranges of a box that holds it, such as
-    ``**domain.bounds``. ``at`` can then narrow it.
+    ``**domain.bounds``. ``at`` can then narrow it. Points that a user gives for it are taken on
+    trust, unless it defines ``height`` too, as their distance from it.
     """
 
-    def place(self, points: AnyArray, unit: AnyArray) -> tuple[AnyArray, AnyArray | bool]:
-        """Move points of the box onto the surface, and say which of them are to be kept.
+    def place(self, points: Columns, unit: AnyArray) -> tuple[Columns, AnyArray | bool]:
+        """A column for each coordinate of space, on the surface; and which points to keep.
 
-        ``points`` has shape (coordinates, N); keep its row of time. ``unit`` has a row of uniform
-        numbers in [0, 1) for each dimension of the surface. The points that are kept must be
-        uniform by area. As in :meth:`Shape.height`, the arrays are NumPy's or JAX's.
+        ``unit`` has a row of uniform numbers in [0, 1) for each dimension of the surface. The
+        points that are kept must be uniform by area. ``points`` are the same ones spread over the
+        box, so the last coordinate of space holds one more uniform number, to reject them by.
+        As in :meth:`Shape.height`, the arrays are NumPy's or JAX's.
         """
         raise NotImplementedError
 
@@ -104,8 +138,8 @@ class Surface(Shape):
         """The length or area in space that :meth:`place` covers, before any point is dropped."""
         raise NotImplementedError
 
-    def height(self, points: AnyArray) -> AnyArray:
-        return 0 * points[0]  # unless a subclass knows better, any given point passes
+    def height(self, points: Columns) -> AnyArray:
+        return 0 * points[self.names[0]]
 
     @property
     def free(self) -> tuple[str, ...]:
@@ -122,7 +156,8 @@ class Surface(Shape):
     def candidates(self, unit: AnyArray) -> tuple[AnyArray, AnyArray]:
         in_box, _ = Region.candidates(self, unit)
         rows = np.array([self.names.index(name) for name in self.space[:-1]])
-        points, kept = self.place(in_box, unit[rows])
+        moved, kept = self.place(self._by_name(in_box), unit[rows])
+        points = self._stacked(self._by_name(in_box) | moved)
         lower = self.lower[:, None]
         upper = self.upper[:, None]
         margin = MARGIN * self.thickness
@@ -134,6 +169,9 @@ class Surface(Shape):
             if name in self.space and not np.ndim(value):
                 raise ValueError(f"On a boundary, give {name!r} a range; or use the domain's at.")
         return super().at(**where)
+
+    def boundary(self, *parts: Region) -> Region:
+        raise ValueError("Only a region that fills its space has a boundary.")
 
     def grid(self, **counts: int) -> Points:
         raise ValueError("A boundary has no grid. Give train a design, such as Grid(100).")

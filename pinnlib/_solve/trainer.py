@@ -72,7 +72,7 @@ class Trainer:
         model = Model.start(ansatz, problem.unknowns, problem)
         with ThreadPoolExecutor(1) as helper:
             verdict = helper.submit(gather, problem, model, {})
-            self._run(problem, self.network, steps=0, share=1)
+            _unless_interrupted(self._run(problem, self.network, steps=0, share=1))
             verdict.result()
         self.compiling = self.deadline.elapsed - began
         if not self.runs:  # or a slow machine would compile, and then never train

@@ -34,7 +34,7 @@ def apply(
     """The expression at each point, shape (components, N). ``shared`` is the same for all."""
     derivatives = {one.name: read(one, jet, columns) for one in expression.derivatives}
     values = expression.formula(columns | derivatives, shared)
-    # A combined derivative is not among the jet's parts, so it was read as zero.
+    # In u_t - ν u_xx + u u_x, the first two came as one part. They were read as zero; add it now.
     return values + jet[COMBINED][expression.combined[0].field] if jet.mix else values
 
 

@@ -61,6 +61,7 @@ class Loop(eqx.Module):
         first = state.step
 
         def goes_on(carry: _Carry, start: Array, end: Array) -> Array:
+            # The first step is always taken, so that a run which has stalled can be resumed.
             willing = (carry.state.step == start) | (self.status(carry.state) == 0)
             return (carry.state.step < end) & carry.finite & willing
 

@@ -118,14 +118,15 @@ class Objective(eqx.Module):
     def _pointwise(self, group: Tables, model: Model) -> Rows:
         """One pass through the network, and each term's formula on its own part of that."""
         stacked = [jnp.stack([table[c] for c in self.domain.names]) for table in group.values()]
-        first = next(iter(group))
-        no_unknowns = self.constants | dict.fromkeys(model.unknowns, 0.0)
-        mix = combining.coefficients(self.expressions[first], group[first], no_unknowns)
+        first = next(iter(group))  # all need the same derivatives, so it speaks for the rest
+        # If its highest ones travel as one, it is alone, and their coefficients hold no unknown.
+        known = self.constants | dict.fromkeys(model.unknowns, 0.0)
+        mix = combining.coefficients(self.expressions[first], group[first], known)
         points = by_points(jnp.concatenate(stacked, axis=1), self.placement)
         jet = model.ansatz.fields_at(points, self.expressions[first].indices, mix)
         found = {}
         for name, span in chunks.spans(group).items():
-            # For a Jacobian, each point can have its own copy of the unknowns.
+            # An unknown is one number, except that the fast Jacobian gives each point a copy.
             own = {k: values[span] for k, values in model.unknowns.items() if values.ndim}
             shared = self.constants | model.unknowns
             found[name] = apply(

@@ -16,9 +16,9 @@ POINTS, POINT_WEIGHTS, TERM_WEIGHTS = range(3)
 class Rule(eqx.Module):
     """An ``init``/``update`` pair that changes the batch every ``period`` steps.
 
-    Rules that fall due together run by ``stage``: points, then point weights, then term weights.
-    ``update`` is compiled, and must keep every shape as it is. A rule that ``follows_points`` also
-    runs whenever another has changed the points.
+    Rules that fall due together run by ``stage``: 0 for points, 1 for point weights, and by
+    default 2, for term weights. ``update`` is compiled, and must keep every shape as it is. A rule
+    that ``follows_points`` also runs whenever one of stage 0 does.
     """
 
     period: eqx.AbstractVar[int]

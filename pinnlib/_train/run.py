@@ -144,7 +144,7 @@ class Run:
         return agreed(time.perf_counter() - self.began, self.loop.objective.placement)
 
     def result(self, ending: Ending) -> Solution:
-        """The solution at the last step whose losses are finite."""
+        """The solution at the last step whose losses are finite. Their row k is after k steps."""
         state = self.state
         losses = np.concatenate(self.losses)
         if ending.outcome != "diverged":
