@@ -11,6 +11,8 @@ from pinnlib.plotting import COLORS, panels
 
 from .breadth import FEATURES
 from .measuring import Row, results
+from .patch_problems import UNSEEN
+from .tolerance import TOLERANCES
 from .user_problems import CASES, TARGETS
 
 PAGE = Path(__file__).parents[1] / "book/benchmarks.md"
@@ -101,6 +103,25 @@ def cases() -> Table:
                 f"{median(runs, 'windows'):.0f}",
                 f"{sum(run['trusted'] for run in runs)} of {len(runs)}",
                 f"{share:.1%}",
+            ]
+        )
+    return table
+
+
+def tolerance() -> Table:
+    head = ["Problem", "Tolerance", "Error", "Estimate", "Time", "Trusted", "By patches"]
+    table: Table = [head]
+    runs = grouped(results("tolerance"), "problem")
+    for name, asked in TOLERANCES.items():
+        worst = max(runs[name], key=lambda run: run["error"])
+        table.append(
+            [
+                titled(name) + ("*" if name in UNSEEN else ""),
+                short(asked),
+                short(worst["error"]),
+                short(worst["estimate"]),
+                duration(max(run["seconds"] for run in runs[name])),
+                *(f"{sum(run[k] for run in runs[name])} of 3" for k in ("trusted", "patches")),
             ]
         )
     return table
@@ -216,6 +237,7 @@ TABLES: dict[str, Callable[[], Table]] = {
         f.__name__: f
         for f in (accuracy, cases, calibration, fits, steps, newton_parts, newton_growth, breadth)
     },
+    "tolerance": tolerance,
     "race_times": lambda: race_table(reached, duration),
     "race_errors": lambda: race_table(lambda run: run["curve"][-1][1], short),
     "race_memory": lambda: race_table(

@@ -43,6 +43,7 @@ _OUTSIDE_THE_CORE = {
     "._methods.settling": ["train_and_settle"],
     "._methods.studies": ["Study", "study"],
     "._methods.weighting": ["GradientNormWeights", "NTKWeights", "ResidualAttention"],
+    "._patches.network": ["Patches"],
     "._shapes.disc": ["Disc"],
     "._shapes.shape": ["Shape", "Surface"],
     "._solve.solve": ["Interrupted", "UntrustedSolution", "solve"],
@@ -92,6 +93,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from ._methods.settling import train_and_settle
     from ._methods.studies import Study, study
     from ._methods.weighting import GradientNormWeights, NTKWeights, ResidualAttention
+    from ._patches.network import Patches
     from ._shapes.disc import Disc
     from ._shapes.shape import Shape, Surface
     from ._solve.solve import Interrupted, UntrustedSolution, solve

@@ -25,6 +25,8 @@ from .._networks.constraints import ConstrainedFields
 from .._networks.mlp import ACTIVATIONS, INITIALIZERS, MLP, Dense
 from .._networks.network import Frozen
 from .._networks.scaling import Affine, Branch, ScaledNetworks
+from .._patches.basis import Axis, Basis
+from .._patches.network import PatchFields
 from .._problem.coordinates import Coordinate, role_of
 from .._problem.place import Points
 from .._problem.region import Box, Region
@@ -157,6 +159,9 @@ RECORDS: Mapping[str, Record] = {
     "residual mlp": _as_named(ResidualMLP, *_MLP_FIELDS),
     "modified mlp": _as_named(ModifiedMLP, *_MLP_FIELDS, "encoders"),
     "fourier features": _as_named(FourierFeatures, "network", "features", "scale", "frequencies"),
+    "patches": _as_named(PatchFields, "basis", "coefficients", "offsets"),
+    "basis": _as_named(Basis, "axes", "frequencies", "choices", "smoothness"),
+    "axis": _as_named(Axis, "knots", "periodic"),
     "batch": _as_named(Batch, "points", "point_weights", "term_weights", "masks"),
     "points": _as_named(Points, "columns"),
     "region": Record((Carved, Boundary), _write_region, _read_region),

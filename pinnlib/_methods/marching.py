@@ -145,7 +145,7 @@ def moved(ansatz: Ansatz, old: Region, new: Region) -> Ansatz:
 
     def move(node: PyTree) -> PyTree:
         if not isinstance(node, ScaledNetworks):
-            return node
+            return node._moved(old, new) if hasattr(node, "_moved") else node
         affine = node.affine.value
         centre = new.lower[:, None] + ratio * (affine.centre - old.lower[:, None])
         scale = affine.scale.copy()
@@ -161,7 +161,10 @@ def moved(ansatz: Ansatz, old: Region, new: Region) -> Ansatz:
         affine = Affine(centre, affine.stretch / ratio, affine.offset, scale)
         return ScaledNetworks(tuple(branches), node.harmonics, Frozen(affine))
 
-    return jax.tree.map(move, ansatz, is_leaf=lambda node: isinstance(node, ScaledNetworks))
+    def has_inputs(node: PyTree) -> bool:
+        return isinstance(node, ScaledNetworks) or hasattr(node, "_moved")
+
+    return jax.tree.map(move, ansatz, is_leaf=has_inputs)
 
 
 def joined(

@@ -15,7 +15,7 @@ def floored(diagonal: AnyArray, mask: AnyArray) -> AnyArray:
     return xp.maximum(diagonal, xp.nanmedian(counted, axis=1, keepdims=True))
 
 
-def row_factors(weights: AnyArray, divisors: AnyArray) -> AnyArray:
+def row_factors(weights: AnyArray | float, divisors: AnyArray) -> AnyArray:
     """What each row is multiplied by. One that no parameter moves is left out."""
     xp = divisors.__array_namespace__()
     return xp.sqrt(weights / xp.where(divisors > 0, divisors, xp.inf))

@@ -119,7 +119,7 @@ class Region(Place):
 
     def normals(self, points: Columns) -> Columns:
         """The outward unit normal at these points: a column for each coordinate of space."""
-        ones = jnp.ones_like(points[self.names[0]])
+        ones = 0 * points[self.names[0]] + 1
         return {one.name: one.side * ones for one in self.coordinates if one.role is Role.SPACE}
 
     def expand(self, points: Columns) -> Columns:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from .._patches.network import RICHNESS, Richness
 from .._train.batch import PointCounts
 
 
@@ -16,9 +17,62 @@ class MarchBudget(NamedTuple):
     steps: float  # to be shared out among the windows, by their lengths
 
 
+class Rung(NamedTuple):
+    richness: Richness
+    floor: float  # below this miss, smaller cells only amplify what the features cannot hold
+
+
+@dataclass(frozen=True)
+class PatchPolicy:
+    """A *miss* is the scaled residual of a fit. Errors are from one to a thousand times that."""
+
+    # The grid.
+    first_cells: Mapping[int, int] = field(default_factory=lambda: {1: 2, 2: 2, 3: 1})
+    rough_tolerance: float = 1e-4  # from here up, and to second order, poorer patches are quicker
+    # The patches get richer whenever a verdict fails, or a miss has reached its floor.
+    rungs: Mapping[int, tuple[Rung, ...]] = field(
+        default_factory=lambda: {
+            1: (Rung(RICHNESS[1], 1e-9), Rung(Richness(28, 13.0), 1e-9)),
+            2: (Rung(RICHNESS[2], 3e-6), Rung(Richness(100, 7.5), 3e-8)),
+            3: (Rung(RICHNESS[3], 1e-5),),
+        }
+    )
+    rough_rungs: Mapping[int, Rung] = field(
+        default_factory=lambda: {2: Rung(Richness(40, 4.0), 1e-5)}
+    )
+    most_steps: int = 12  # on one grid; Newton's method takes few if it works at all
+
+    # Refining.
+    first_target: float = 0.01  # the miss at which to judge, as a share of the tolerance
+    most_gap: float = 1e-3  # by which a failed verdict lowers that target, at most
+    most_verdicts: int = 4
+    progress: float = 0.7  # a miss or an error that is no lower than this has not fallen
+    patience: int = 4  # such rounds in a row; the miss of a sharp front wavers for a few
+    unresolved: float = 1e-3  # above this miss, some wave or layer is too fine for the grid
+
+    # Extending a non-linear problem in time.
+    first_span: float = 2  # in the equations' own time scale
+    rough: float = 1e-3  # a miss at which a fit is a good enough guess for the next
+    lost: float = 1e-2  # above this miss, the extension is halved
+    easy: float = 1e-3  # and below this one, the next is doubled
+    shortest: float = 1e-3  # of the first span
+    stretch: float = 0.3  # of an extension, to save a short last one
+    growth: float = 1.5  # from one new cell to the next, if the last needed no refining
+
+    # The budget, which leaves the network its turn.
+    time_share: float = 0.5  # of max_seconds; the verdict takes about a third as long again
+    least_operations: float = 1e10  # a smaller fit's time says little of a larger one's
+    most_operations: float = 6e11  # in all: about a minute
+    most_bytes: float = 1.5e9  # of a fit, so that its verdict stays under 4 GiB
+    most_cells: int = 1024  # along one axis; more would amplify rounding beyond any use
+    most_fits: int = 400
+
+
 @dataclass(frozen=True)
 class Policy:
     """They were set on the gallery, for a minute or two on two cores."""
+
+    patches: PatchPolicy = field(default_factory=PatchPolicy)
 
     # When an answer is good enough.
     good: float = 1e-4  # an error a hundred times under the promise; no need for another method

@@ -1,15 +1,18 @@
 """``solve``: an answer that the verdict vouches for, or an error that carries the best attempt."""
 
+from copy import replace
 from pathlib import Path
 
 from .._internal.devices import one_blas_thread
+from .._internal.inputs import real_number
 from .._internal.precision import require_support
 from .._internal.progress import progress_bar
 from .._methods.stages import Deadline
 from .._problem.problem import Problem
 from .._train.solution import Solution, with_history
-from .._verdict.decision import judged
+from .._verdict.decision import error_bound, judged
 from .._verdict.diagnosis import SOLVE
+from .._verdict.verdict import Verdict
 from .policy import POLICY
 from .strategy import Strategy
 from .trainer import Trainer
@@ -49,6 +52,7 @@ class Interrupted(KeyboardInterrupt):
 def solve(
     problem: Problem,
     *,
+    tolerance: float | None = None,
     seed: int = 0,
     max_seconds: float | None = None,
     throw: bool = True,
@@ -65,9 +69,16 @@ def solve(
     stalls, the network is widened. Readings are fitted by weighted least squares, and a noise that
     is not stated is estimated. It stops early once that noise outweighs its own error.
 
+    With a ``tolerance``, it first tries :class:`Patches`, on a grid that it refines until the
+    verdict is good enough. That takes seconds, and can hold a field with many waves. It needs up
+    to three coordinates, fields that depend on all of them, and no noise. Otherwise, or if the
+    patches fall short, as at a corner, the network takes over.
+
     Ctrl-C raises :class:`Interrupted`, a ``KeyboardInterrupt`` that carries the work so far.
 
     Args:
+        tolerance: Return as soon as the verdict bounds each field's error, over its variation, by
+            this or 1%, whichever is smaller. An answer that it cannot so bound is not trusted.
         seed: Decides the first parameters and all points.
         max_seconds: Work until progress stalls or this time is up, compilation included. If
             compilation takes over half of it, the call overruns, to train for as long as it
@@ -78,12 +89,14 @@ def solve(
             again goes on from where the last one stopped.
     """
     require_support("float64")
+    if tolerance is not None:
+        tolerance = real_number(tolerance, "tolerance", positive=True)
     deadline = Deadline(max_seconds)
-    strategy = Strategy(Trainer(problem, seed, deadline, checkpoints, POLICY))
+    strategy = Strategy(Trainer(problem, seed, deadline, checkpoints, POLICY), tolerance)
     try:
         with one_blas_thread(), progress_bar(seconds=max_seconds):
             solution = strategy.best_effort()
-            verdict = solution.verdict
+            verdict = _held_to(solution, tolerance)
     except KeyboardInterrupt:
         work = strategy.work_so_far()
         ending = {"outcome": "interrupted", "reason": "Ctrl-C was pressed", "methods": (SOLVE,)}
@@ -94,3 +107,13 @@ def solve(
     if throw and not verdict.trusted:
         raise UntrustedSolution(solution)
     return solution
+
+
+def _held_to(solution: Solution, tolerance: float | None) -> Verdict:
+    """Its verdict, which speaks against it too if it cannot promise the tolerance."""
+    verdict = solution.verdict
+    bound = error_bound(solution)
+    if tolerance is None or not verdict.trusted or bound <= tolerance:
+        return verdict
+    reason = f"Its error may be {bound:.1e} of the variation, and the tolerance is {tolerance:g}."
+    return replace(verdict, reasons=(reason,))

@@ -3,19 +3,27 @@
 import numpy as np
 
 from .._methods.windows import obstacle, starting_terms
+from .._patches.network import obstacle_to_patches
 from .._problem.problem import Problem
 from .._problem.readings import equations_on_points, readings
 from .._train.solution import Solution
+from .._verdict.decision import error_bound
 from .._verdict.limits import TRUST
 from .._verdict.scales import time_scale
+from .patch_control import PatchController
 from .trainer import Trainer
 from .window_control import WindowController
 
 
 class Strategy:
-    """One window if that works; else a march, or continuation; a wider network if it stalls."""
+    """Patches first, if there is a tolerance to refine them to; and then a deep network.
 
-    def __init__(self, trainer: Trainer) -> None:
+    That has one window if it works; else a march, or continuation; and is widened if it stalls.
+    """
+
+    def __init__(self, trainer: Trainer, tolerance: float | None = None) -> None:
+        self.tolerance = tolerance
+        self.patches: PatchController | None = None
         self.trainer = trainer
         self.policy = trainer.policy
         self.marching: WindowController | None = None  # while its result is the latest work
@@ -24,9 +32,34 @@ class Strategy:
         """What Ctrl-C keeps."""
         if self.marching and self.marching.accepted:
             return self.marching.so_far()
-        return self.trainer.latest
+        return self.trainer.latest or (self.patches.best if self.patches else None)
 
     def best_effort(self) -> Solution:
+        patched = self._by_patches()
+        if patched is None:
+            return self._by_network()
+        if self._suffices(patched) or self.trainer.out_of_time:
+            return patched
+        deep = self._by_network()
+        return deep if self._suffices(deep) else min(deep, patched, key=_rank)
+
+    def _suffices(self, solution: Solution) -> bool:
+        return self.tolerance is not None and error_bound(solution) <= self.tolerance
+
+    def _by_patches(self) -> Solution | None:
+        problem = self.trainer.problem
+        is_noisy = any(term.noise for term in problem.terms.values())
+        if (
+            self.tolerance is None
+            or is_noisy
+            or obstacle_to_patches(problem)
+            or equations_on_points(problem)
+        ):
+            return None
+        self.patches = PatchController(self.trainer, self.tolerance, _time_to_march_in(problem))
+        return self.patches.solve()
+
+    def _by_network(self) -> Solution:
         trainer = self.trainer
         policy = self.policy
         problem = trainer.problem
@@ -38,6 +71,8 @@ class Strategy:
                 return self._march(time, window)
         trainer.compile(problem)
         solution = trainer.start(policy.first_steps, policy.first_share)
+        if self._suffices(solution):
+            return solution
         # Over a long time, a problem that amplifies errors can look undetermined.
         failed = solution.verdict.distance > policy.good or solution.verdict.undetermined
         if time and failed and trainer.affords_more and not solution.history.cut_short:
@@ -69,6 +104,7 @@ class Strategy:
         for growth in policy.growths:
             enough = policy.easy if best.history.outcome == "stalled" else TRUST.error
             is_good = best.verdict.distance < enough or best.verdict.within_noise
+            is_good = is_good and self.tolerance is None
             if is_good or self._is_final(best) or not trainer.affords_more:
                 break
             before = best.verdict.distance
@@ -83,7 +119,9 @@ class Strategy:
         verdict = solution.verdict
         # An estimate of the noise may yet turn out to be the network's own error.
         enough = verdict.within_noise and not verdict.estimated_noise
-        useless = enough or verdict.met_but_free or verdict.fitted_but_wrong
+        useless = (
+            enough or self._suffices(solution) or verdict.met_but_free or verdict.fitted_but_wrong
+        )
         return useless or solution.history.cut_short or self.trainer.out_of_time
 
 

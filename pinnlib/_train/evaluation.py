@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import partial, reduce
 from operator import add
+from typing import Any
 
 import equinox as eqx
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from .._internal.aliases import AnyArray, Columns
 from .._internal.chunks import in_blocks
-from .._internal.indices import COMBINED
+from .._internal.indices import COMBINED, Index
 from .._internal.place_checks import as_points
 from .._internal.precision import cast, precision
 from .._networks.ansatz import Model
@@ -20,7 +21,9 @@ from .._problem.names import Derivative, Expression
 from .._problem.problem import Problem
 
 
-def read(derivative: Derivative, jet: Jet, columns: Columns) -> Array:
+def read(
+    derivative: Derivative, jet: Jet | Mapping[Index, AnyArray], columns: Mapping[str, AnyArray]
+) -> Any:
     """An argument such as u_xx at each point, shape (N,)."""
     parts = [jet[index][derivative.field] for index in derivative.indices]
     if derivative.factors:

@@ -121,7 +121,7 @@ def _amplified(case: Examination) -> str | None:
     after_solve="",
 )
 def _badly_scaled(case: Examination) -> str | None:
-    if not case.is_far:
+    if not case.is_far or not _scaled_parts(case.part):
         return None
     affine = _scaled_parts(case.part)[0].affine.value
     for row, name in enumerate(case.problem.fields):

@@ -11,11 +11,10 @@ import numpy as np
 from .._internal.aliases import PointFunction
 from .._internal.formulas import taking
 from .._internal.lattice import lattice
-from .._internal.precision import precision
+from .._internal.slopes import residuals_and_slopes
 from .._problem.problem import Problem, with_term
 from .._problem.term import Term
 from .limits import SCALES
-from .scales import linearize
 
 
 def evened(problem: Problem) -> Problem:
@@ -49,8 +48,7 @@ def _uneven_components(problem: Problem, name: str, leading: list[str]) -> np.nd
     table = place.from_unit(lattice(len(place.names), SCALES.contrast_points))
     table |= {d.name: np.ones(SCALES.contrast_points) for d in expression.derivatives}
     shared = problem.constants | {k: np.array(guess) for k, guess in problem.unknowns.items()}
-    with precision("float64"):
-        slopes = jax.device_get(linearize(expression, table, shared)[1])
+    _, slopes = residuals_and_slopes(expression, table, shared)
     sizes = sum(np.abs(slopes[argument]) for argument in leading)
     least, low, high = np.quantile(sizes, [0, SCALES.tail, 1 - SCALES.tail], axis=1)
     return (low < 2 * least) & (high > SCALES.contrast * low)

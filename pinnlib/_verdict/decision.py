@@ -5,11 +5,12 @@ from copy import replace
 
 import numpy as np
 
+from .._patches.network import PatchFields
 from .._problem.problem import Problem
 from .._problem.readings import readings
 from .._train.solution import Solution
 from .evidence import Evidence, evidence_on, mean_and_variation, overall_variation
-from .limits import NOISE, TRUST
+from .limits import NOISE, STAGE, TRUST
 from .noise import Scatter, scatter, unexplained
 from .reasons import reasons, uncertainty
 from .verdict import Verdict
@@ -18,6 +19,16 @@ from .verdict import Verdict
 def verdict_on(solution: Solution) -> Verdict:
     """What ``solution.verdict`` gives."""
     return _with_shortfall(solution, judge(solution.problem, evidence_on(solution)))
+
+
+def error_bound(solution: Solution) -> float:
+    """The largest error in any field that its verdict leaves possible; infinite if not trusted."""
+    verdict = solution.verdict
+    if not verdict.trusted:
+        return np.inf
+    is_staged = isinstance(solution.model.ansatz, PatchFields)
+    margin = STAGE.margin if is_staged else TRUST.promise / TRUST.error
+    return margin * max(verdict.errors.values())
 
 
 def judged(solution: Solution, verdict: Verdict) -> Solution:

@@ -26,7 +26,7 @@ from .noise import unbiased
 from .residuals import Survey
 from .scales import noise_weights
 
-_FIELDS = " fields"  # a term whose residuals are the fields themselves
+FIELDS = " fields"  # a term whose residuals are the fields themselves
 TINY = 1e-300  # keeps a matrix of zeros positive
 
 
@@ -101,9 +101,9 @@ class _System:
         }
         probe = Term(problem.domain, taking(list(problem.fields), lambda *fields: fields))
         probes = {name: column[: LINEARISATION.probes] for name, column in found.inside.items()}
-        probed = with_term(problem, _FIELDS, probe)
-        self.residuals, self.gradients = linearised(probed, model, self.points | {_FIELDS: probes})
-        self.fields = self.gradients.pop(_FIELDS)
+        probed = with_term(problem, FIELDS, probe)
+        self.residuals, self.gradients = linearised(probed, model, self.points | {FIELDS: probes})
+        self.fields = self.gradients.pop(FIELDS)
         self.weights = noise_weights(problem)
         self.noisy = [name for name in self.names if name in self.weights]
         self.factors = self._row_factors()

@@ -9,6 +9,7 @@ from .._internal.aliases import Tables
 from .._internal.frozen import changed
 from .._methods.windows import HANDOVER
 from .._networks.ansatz import Model
+from .._patches.network import PatchFields
 from .._problem.problem import Problem
 from .._problem.readings import readings
 from .._train.solution import Solution
@@ -18,6 +19,7 @@ from .limits import TRUST, VARIATION
 from .noise import estimated_noise
 from .residuals import Survey, survey, variation, with_noise, with_seams
 from .scales import FieldScales, field_scales
+from .stage import staged_estimate
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,9 @@ def gather(
                 noises[name] = noise
     problem = changed(problem, estimated_noise=noises)
     found = with_noise(found, noises)
+    is_noisy = any(noise.any() for noise in readings(problem).values())
+    if isinstance(model.ansatz, PatchFields) and not is_noisy and HANDOVER not in problem.terms:
+        return Evidence(problem, found, staged_estimate(problem, model, model.ansatz, found), share)
     before = earlier.estimate if earlier else None
     return Evidence(problem, found, estimate(problem, model, found, trained, before), share)
 

@@ -14,6 +14,7 @@ class Trust:
     """What a trusted solution may not exceed. ``python -m benchmarks.calibration`` tests these."""
 
     error: float = 1.5e-3  # estimated; the promise is 1%, and estimates can be several times low
+    promise: float = 1e-2  # what that estimate stands for
     residual: float = 0.1  # of a term's scale; beyond this, the linearisation means little
     narrow: float = 1e-4  # so that an equation may amplify a missed feature a hundredfold
     looseness: float = 3e3  # change of a field per change of the residuals; set on the gallery
@@ -76,6 +77,22 @@ class Linearisation:
     most_gradient: float = 1e3  # rounding holds a free unknown near 1e7, which must stay loose
     rounding: float = 8  # units in the last place of the trace, which keep a Gram matrix positive
     power_steps: int = 10  # enough for the order of magnitude of a norm
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The estimate of the error of patches, by one more stage of them."""
+
+    more_features: float = 1.6  # than the answer has, which gains it a digit or two
+    wider_band: float = 1.3  # since the error lies in the waves that the answer lacks
+    margin: float = 3.0  # how far the true error may exceed this estimate, which is a close one
+    probes: float = 0.5  # points for each coefficient, at which the fields' errors are averaged
+    shuffles: int = 4  # of the signs of what the stage leaves
+    seen_band: float = 0.8  # of its band: a shorter wave is partly hidden from it
+    most_left: float = 0.95  # of the residual; keeps the estimate finite if the stage removes none
+    rounding: float = 1e-9  # a scaled residual that is noise of the normal equations
+    looseness: float = 3e5  # a free mode is held near 1e7 by the damping, a bound one far lower
+    power_steps: int = 3  # a free mode stands out at once
 
 
 @dataclass(frozen=True)
@@ -169,6 +186,7 @@ TRUST = Trust()
 VARIATION = Variation()
 FRESH = FreshPoints()
 LINEARISATION = Linearisation()
+STAGE = Stage()
 NOISE = Noise()
 NARROW = NarrowFeatures()
 SCALES = NaturalScales()

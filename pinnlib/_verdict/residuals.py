@@ -13,11 +13,13 @@ import numpy as np
 from jax import Array
 from numpy.random import Generator
 
-from .._internal.aliases import Columns, Tables
+from .._internal.aliases import AnyArray, Columns, Tables
 from .._internal.chunks import in_chunks
 from .._internal.formulas import Formula, taking
 from .._internal.precision import cast, precision
+from .._internal.slopes import linearize, residuals_and_slopes
 from .._networks.ansatz import Model
+from .._patches.network import PatchFields
 from .._problem.names import Expression
 from .._problem.place import Place
 from .._problem.problem import Problem, with_term
@@ -27,7 +29,7 @@ from .._problem.term import Term
 from .._train.evaluation import read
 from .features import Features, find_features, near_corners
 from .limits import FRESH, VARIATION
-from .scales import linearize, wavenumber
+from .scales import wavenumber
 
 
 @dataclass(frozen=True)
@@ -167,6 +169,8 @@ def survey(problem: Problem, model: Model) -> Survey:
 
     def measure(points: Tables) -> tuple[np.ndarray, dict[str, _Measured]]:
         with precision("float64"):
+            if isinstance(model.ansatz, PatchFields):
+                return _measure_on_host(problem, model, model.ansatz, points, inside)
             given = (model, problem.expressions, places, constants, points, inside, domain.names)
             return jax.device_get(_measure(*given))
 
@@ -272,6 +276,39 @@ def _worst_ratio(sizes: np.ndarray, scales: np.ndarray) -> float:
         return float(np.where(sizes == 0, 0, sizes / scales).max())
 
 
+def _summarised(
+    expression: Expression,
+    place: Place,
+    values: Mapping[str, AnyArray],
+    residuals: AnyArray,
+    slopes: Mapping[str, AnyArray],
+) -> _Measured:
+    xp = residuals.__array_namespace__()
+    even = slice(FRESH.even if isinstance(place, Region) else None)
+    sizes = {name: xp.abs(slope[:, even]).mean(axis=1) for name, slope in slopes.items()}
+    parts = (xp.abs(slopes[d.name] * values[d.name]) for d in expression.derivatives if d.order)
+    total = sum(parts, xp.zeros_like(residuals))
+    return _Measured(place.combine(residuals), sizes, values, total)  # type: ignore[arg-type]
+
+
+def _measure_on_host(
+    problem: Problem, model: Model, fields: PatchFields, points: Tables, inside: Columns
+) -> tuple[np.ndarray, dict[str, _Measured]]:
+    """Patches take longer to compile than to evaluate."""
+    names = problem.domain.names
+    measured = {}
+    for name, expression in problem.expressions.items():
+        place = problem.terms[name].place
+        table = jax.device_get(place.expand(points[name]))
+        parts = fields.on_host(np.stack([table[c] for c in names]), expression.indices)
+        values: Columns = {d.name: read(d, parts, table) for d in expression.derivatives}
+        shared = problem.constants | model.unknowns
+        residuals, slopes = residuals_and_slopes(expression, table | values, shared)
+        measured[name] = _summarised(expression, place, values, residuals, slopes)
+    inner = fields.on_host(np.stack([inside[name] for name in names]), [()])
+    return inner[()], jax.device_get(measured)
+
+
 @eqx.filter_jit
 def _measure(
     model: Model,
@@ -295,9 +332,5 @@ def _measure(
         _, *rows = in_chunks(partial(derivatives, expression), table, FRESH.even + FRESH.graded)
         values = {d.name: row for d, row in zip(expression.derivatives, rows, strict=True)}
         residuals, slopes = linearize(expression, table | values, constants | model.unknowns)
-        even = slice(FRESH.even if isinstance(place, Region) else None)
-        sizes = {k: jnp.abs(slope[:, even]).mean(axis=1) for k, slope in slopes.items()}
-        parts = (abs(slopes[d.name] * values[d.name]) for d in expression.derivatives if d.order)
-        total = sum(parts, jnp.zeros_like(residuals))
-        measured[name] = _Measured(place.combine(residuals), sizes, values, total)  # type: ignore[arg-type]
+        measured[name] = _summarised(expression, place, values, residuals, slopes)
     return model.ansatz.fields_at(jnp.stack([inside[name] for name in names]), []).value, measured

@@ -3,15 +3,13 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import numpy as np
-from jax import Array
 
-from .._internal.aliases import AnyArray, Columns
 from .._internal.chunks import count_points
 from .._internal.precision import cast, precision
-from .._problem.names import Derivative, Expression
+from .._internal.slopes import residuals_and_slopes
+from .._problem.names import Derivative
 from .._problem.problem import Problem
 from .._problem.readings import readings
 from .._problem.region import Region
@@ -34,24 +32,6 @@ class _Row(NamedTuple):
 
     term: str
     component: int
-
-
-@eqx.filter_jit
-def linearize(
-    expression: Expression, columns: Columns, shared: Mapping[str, AnyArray]
-) -> tuple[Array, dict[str, Array]]:
-    """The residual, and its partial derivative in each scalar argument; all (components, N)."""
-
-    def at_point(row: Columns) -> tuple[Array, dict[str, Array]]:
-        values = {name: {**shared, **row}[name] for name in expression.formula.names}
-        scalars = {name: value for name, value in values.items() if not value.ndim}
-
-        def residual(scalars: Columns) -> Array:
-            return expression.formula.at_point(values | scalars)
-
-        return residual(scalars), jax.jacfwd(residual)(scalars)
-
-    return jax.vmap(at_point, out_axes=1)(columns)
 
 
 def wavenumber(derivative: Derivative, domain: Region) -> float:
@@ -83,7 +63,7 @@ class _Trial:
             noise = self.rng.normal(size=count_points(table))
             centre = 0 if d.order else offsets[d.field]
             table[d.name] = centre + spread[d.field] * wavenumber(d, self.problem.domain) * noise
-        found = jax.device_get(linearize(expression, table, self.shared))
+        found = residuals_and_slopes(expression, table, self.shared)
         return jax.tree.map(lambda array: np.nan_to_num(array, posinf=0, neginf=0), found)
 
     def imbalance(self, row: _Row, offsets: np.ndarray, spread: np.ndarray) -> float:

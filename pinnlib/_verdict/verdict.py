@@ -21,13 +21,15 @@ class Verdict:
       step, joined with the errors that residuals of the same sizes and random signs would cause.
       It is at least 0.3 of the median residual, over its scale, that the step would leave.
       A doubtful estimate is the smallest of three draws of points. In a march, each window
-      also inherits the errors of the one before.
+      also inherits the errors of the one before. For :class:`Patches` and no noise, the step is a
+      stage of richer patches, and what that cannot resolve is added to the estimate.
     - No term misses by more than a tenth of its scale, which is the residual that a smooth error
       as large as the fields' variation would cause. Points within 2% of a corner are left out,
       since conditions often clash there.
     - No term misses a narrow feature of its own formula, such as a small source or a short pulse,
       by an integral of over 0.01% of its scale. These are found by interval arithmetic.
-    - No field or unknown can change 3,000 times more than the residuals do.
+    - No field or unknown can change 3,000 times more than the residuals do; for patches, whose
+      rows are far larger, 300,000 times.
     - Measurements scatter as their noise would: not more widely, not in a pattern, and with no one
       reading far out. A noise that is not stated is estimated from five or more readings.
     - Each equation is stated on a region, since given points leave no fresh ones to judge it on.

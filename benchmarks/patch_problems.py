@@ -1,0 +1,167 @@
+"""More problems for ``solve(tolerance=...)``, each with a reference."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import airy, y0, y1
+
+from pinnlib import Box, Disc, Points, Problem, Term
+from pinnlib.gallery import Case
+
+from .user_problems import integrated
+
+
+def helmholtz(wavelengths: int) -> Case:
+    """A source just outside the square. JAX lacks Y₀, so the wall's values come as a table."""
+    k, box = 2 * np.pi * wavelengths, Box(x=(0, 1), y=(0, 1))
+    distance = lambda x, y: np.hypot(x + 0.2, y + 0.1)
+    reference = lambda x, y: y0(k * distance(x, y))
+    along = np.linspace(0, 1, 80 * wavelengths)
+    zero, one = 0 * along, 0 * along + 1
+    x, y = np.hstack([zero, one, along, along]), np.hstack([along, along, zero, one])
+    n_x, n_y = np.hstack([-one, one, zero, zero]), np.hstack([zero, zero, -one, one])
+    outward = (n_x * (x + 0.2) + n_y * (y + 0.1)) / distance(x, y)
+    given = k * (reference(x, y) - outward * y1(k * distance(x, y)))
+    wall = Points(x=x, y=y, n_x=n_x, n_y=n_y, given=given)
+    terms = {
+        "pde": Term(box, lambda u, u_xx, u_yy: u_xx + u_yy + k**2 * u),
+        "wall": Term(wall, lambda u, u_n, given: u_n + k * u - given),
+    }
+    return Case(Problem(box, ["u"], terms), reference, {"x": 201, "y": 201})
+
+
+def epidemic() -> Case:
+    """Ten cases in a city of eight million."""
+    box, people = Box(t=(0, 150)), 7_900_010
+
+    def rate(s: Any, i: Any, r: Any) -> Any:
+        return -0.5 * s * i / people, 0.5 * s * i / people - 0.33 * i, 0.33 * i
+
+    def law(s: Any, i: Any, r: Any, s_t: Any, i_t: Any, r_t: Any) -> Any:
+        return tuple(a - b for a, b in zip((s_t, i_t, r_t), rate(s, i, r), strict=True))
+
+    start = Term(box.at(t=0), lambda s, i, r: (s - (people - 10), i - 10, r))
+    problem = Problem(box, ["s", "i", "r"], {"law": Term(box, law), "start": start})
+    return Case(problem, integrated(rate, 150, [people - 10, 10, 0], "DOP853"), {"t": 601})
+
+
+def kovasznay() -> Case:
+    """Steady Navier-Stokes flow behind a grid, at a Reynolds number of 40."""
+    box, nu = Box(x=(-0.5, 1), y=(-0.5, 1.5)), 1 / 40
+    decay = 1 / (2 * nu) - np.sqrt(1 / (4 * nu**2) + 4 * np.pi**2)
+
+    def flow(xp: Any, x: Any, y: Any) -> Any:
+        wake = xp.exp(decay * x)
+        across = decay / (2 * np.pi) * wake * xp.sin(2 * np.pi * y)
+        return 1 - wake * xp.cos(2 * np.pi * y), across, (1 - wake**2) / 2 + 0 * y
+
+    terms = {
+        "x": Term(
+            box,
+            lambda u, v, u_x, u_y, u_xx, u_yy, p_x: u * u_x + v * u_y + p_x - nu * (u_xx + u_yy),
+        ),
+        "y": Term(
+            box,
+            lambda u, v, v_x, v_y, v_xx, v_yy, p_y: u * v_x + v * v_y + p_y - nu * (v_xx + v_yy),
+        ),
+        "mass": Term(box, lambda u_x, v_y: u_x + v_y),
+        "wall": Term(
+            box.boundary(), lambda u, v, x, y: (u - flow(jnp, x, y)[0], v - flow(jnp, x, y)[1])
+        ),
+        "level": Term(box.at(x=0, y=0), lambda p: p),
+    }
+    reference = lambda x, y: np.array(flow(np, x, y))
+    return Case(Problem(box, ["u", "v", "p"], terms), reference, {"x": 61, "y": 61})
+
+
+def gravity_pendulum() -> Case:
+    """Released from nearly upside down."""
+    box = Box(t=(0, 20))
+    terms = {
+        "law": Term(box, lambda a, a_t, a_tt: a_tt + 0.1 * a_t + 9.81 * jnp.sin(a)),
+        "start": Term(box.at(t=0), lambda a, a_t: (a - 2.8, a_t)),
+    }
+    path = integrated(lambda a, w: (w, -0.1 * w - 9.81 * np.sin(a)), 20, [2.8, 0], "DOP853")
+    return Case(Problem(box, ["a"], terms), lambda t: path(t)[0], {"t": 2001})
+
+
+def airy_function() -> Case:
+    """Waves that lengthen, and end at a turning point."""
+    box = Box(x=(-40, 5))
+    terms = {
+        "law": Term(box, lambda u, u_xx, x: u_xx - x * u),
+        "left": Term(box.at(x=-40), lambda u: u - airy(-40)[0]),
+        "right": Term(box.at(x=5), lambda u: u - airy(5)[0]),
+    }
+    return Case(Problem(box, ["u"], terms), lambda x: airy(x)[0], {"x": 4001})
+
+
+def bratu() -> Case:
+    """Self-heating, close to the limit of 3.51 beyond which there is no steady state."""
+    box, theta = Box(x=(0, 1)), brentq(lambda s: s - 6.8**0.5 * np.cosh(s / 4), 0, 4.79)
+    terms = {
+        "law": Term(box, lambda u, u_xx: u_xx + 3.4 * jnp.exp(u)),
+        "ends": Term(Points(x=[0, 1]), lambda u: u),
+    }
+    reference = lambda x: -2 * np.log(np.cosh((x - 0.5) * theta / 2) / np.cosh(theta / 4))
+    return Case(Problem(box, ["u"], terms), reference, {"x": 401})
+
+
+def fisher_front() -> Case:
+    """The travelling wave of Ablowitz and Zeppetella."""
+    box = Box(t=(0, 8), x=(-10, 30))
+    front = lambda xp, t, x: (1 + xp.exp(x / 6**0.5 - 5 * t / 6)) ** -2
+    given = lambda u, t, x: u - front(jnp, t, x)
+    terms = {
+        "pde": Term(box, lambda u, u_t, u_xx: u_t - u_xx - u * (1 - u)),
+        "start": Term(box.at(t=0), given),
+        "left": Term(box.at(x=-10), given),
+        "right": Term(box.at(x=30), given),
+    }
+    return Case(Problem(box, ["u"], terms), lambda t, x: front(np, t, x), {"t": 81, "x": 201})
+
+
+def wave_packet() -> Case:
+    """Schrödinger's equation for a free particle, in its real and imaginary parts."""
+    box = Box(t=(0, 1), x=(-6, 10))
+
+    def psi(xp: Any, t: Any, x: Any) -> Any:
+        value = xp.exp((-(x**2) / 2 + 4j * x - 8j * t) / (1 + 1j * t)) / xp.sqrt(1 + 1j * t)
+        return value.real, value.imag
+
+    given = lambda a, b, t, x: (a - psi(jnp, t, x)[0], b - psi(jnp, t, x)[1])
+    terms = {
+        "pde": Term(box, lambda a_t, b_t, a_xx, b_xx: (a_t + b_xx / 2, b_t - a_xx / 2)),
+        "start": Term(box.at(t=0), given),
+        "left": Term(box.at(x=-6), given),
+        "right": Term(box.at(x=10), given),
+    }
+    reference = lambda t, x: np.array(psi(np, t, x))
+    return Case(Problem(box, ["a", "b"], terms), reference, {"t": 51, "x": 321})
+
+
+def clamped_plate() -> Case:
+    """A round plate under an even load."""
+    disc = Disc(x=0, y=0, radius=1)
+    terms = {
+        "pde": Term(disc, lambda w_xxxx, w_xxyy, w_yyyy: w_xxxx + 2 * w_xxyy + w_yyyy - 64),
+        "rim": Term(disc.boundary(), lambda w, w_n: (w, w_n)),
+    }
+    return Case(
+        Problem(disc, ["w"], terms), lambda x, y: (1 - x**2 - y**2) ** 2, {"x": 81, "y": 81}
+    )
+
+
+# These were written after the patches were finished, and changed nothing in them.
+UNSEEN: dict[str, Callable[[], Case]] = {
+    make.__name__: make
+    for make in (gravity_pendulum, airy_function, bratu, fisher_front, wave_packet, clamped_plate)
+}
+CASES: dict[str, Callable[[], Case]] = {
+    "helmholtz": lambda: helmholtz(8),
+    "epidemic": epidemic,
+    "kovasznay": kovasznay,
+}

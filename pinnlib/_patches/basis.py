@@ -1,0 +1,198 @@
+"""The functions that patches add up: a window about each node of a grid, times fixed waves.
+
+A window and a wave are both products over the axes, so every derivative is a closed form.
+Everything works on NumPy arrays and on traced JAX arrays.
+"""
+
+from collections.abc import Iterable
+from copy import replace
+from functools import cache
+from math import comb, prod
+from typing import NamedTuple
+
+import equinox as eqx
+import numpy as np
+from numpy.polynomial import Polynomial
+from numpy.random import Generator
+
+from .._internal.aliases import AnyArray
+from .._internal.indices import Index
+from .._internal.lattice import lattice
+
+WHITENING_POINTS = 4  # for each feature
+FAINTEST = 1e-4  # of the strongest combination of features; weaker ones would raise rounding error
+SHIFT = (0.3, 0.7)  # of a step; near zero, k and -k would nearly meet
+
+
+class _Local(NamedTuple):
+    """Points as the patches that cover them see them. Each array has a column for each patch."""
+
+    z: AnyArray
+    reach: AnyArray  # the unit of z
+    windows: list[AnyArray]  # and their derivatives
+
+
+class Axis(eqx.Module):
+    """The ends of the cells along one coordinate. A single cell is one patch, with no window."""
+
+    knots: np.ndarray
+    periodic: bool = False
+
+    @property
+    def cells(self) -> int:
+        return len(self.knots) - 1
+
+    @property
+    def nodes(self) -> int:
+        """The number of patches along it."""
+        return self.cells if self.periodic or self.cells == 1 else self.cells + 1
+
+    def cell_of(self, x: AnyArray) -> AnyArray:
+        return x.__array_namespace__().searchsorted(self.knots[1:-1], x, side="right")
+
+    def nodes_of(self, cell: AnyArray) -> AnyArray:
+        """The patches that cover each cell, shape (N, 1 or 2)."""
+        return (cell[:, None] + np.arange(min(self.nodes, 2))) % self.nodes
+
+    def waves(
+        self, x: AnyArray, frequencies: AnyArray, order: int, smoothness: int
+    ) -> list[AnyArray]:
+        """w(x) exp(ikz) and its derivatives up to ``order``, each (N, 1 or 2, frequencies).
+
+        z is the distance from the patch's node, in units of the mean width of its two cells.
+        """
+        xp = x.__array_namespace__()
+        z, reach, windows = self._local(x, order, smoothness)
+        angles = z[:, :, None] * frequencies
+        wave = xp.cos(angles) + 1j * xp.sin(angles)
+        powers = xp.stack([(1j * frequencies) ** m for m in range(order + 1)])
+        found = []
+        for m in range(order + 1):  # Leibniz's rule, as a polynomial in ik
+            factors = xp.stack([comb(m, j) * windows[m - j] / reach**j for j in range(m + 1)], -1)
+            polynomial = factors.reshape(-1, m + 1) @ powers[: m + 1]
+            found.append(wave * polynomial.reshape(wave.shape))
+        return found
+
+    def _local(self, x: AnyArray, order: int, smoothness: int) -> _Local:
+        xp = x.__array_namespace__()
+        knots = xp.asarray(self.knots)
+        widths = xp.diff(knots)
+        if self.nodes == 1:
+            z = (x[:, None] - knots.mean()) / (widths / 2)
+            return _Local(z, widths / 2, [xp.ones_like(z), *[xp.zeros_like(z)] * order])
+        cell = self.cell_of(x)
+        ends = cell[:, None] + np.arange(2)
+        padded = xp.pad(widths, 1, "wrap" if self.periodic else "edge")
+        reach = ((padded[:-1] + padded[1:]) / 2)[ends]
+        share = xp.clip((x - knots[cell]) / widths[cell], 0, 1)
+        windows = []
+        for m in range(order + 1):
+            rising = xp.polyval(_smoothstep(smoothness, m), share) / widths[cell] ** m
+            windows.append(xp.stack([-rising if m else 1 - rising, rising], axis=1))
+        return _Local((x[:, None] - knots[ends]) / reach, reach, windows)
+
+
+@cache
+def _smoothstep(smoothness: int, order: int) -> np.ndarray:
+    """A derivative of the polynomial that rises from 0 to 1, with ends flat to ``smoothness``."""
+    rise = (Polynomial([0, 1, -1]) ** smoothness).integ()
+    return (rise / rise(1)).deriv(order).coef[::-1]
+
+
+class Basis(eqx.Module):
+    """A grid, and waves that are the same in every patch.
+
+    Along axis a, wave j has the frequency k = ``frequencies[a][choices[a, j]]``. It gives two
+    features, cos(k · z) and sin(k · z). The windows add up to one, and have ``smoothness``
+    continuous derivatives.
+    """
+
+    axes: tuple[Axis, ...]
+    frequencies: tuple[np.ndarray, ...]
+    choices: np.ndarray
+    smoothness: int
+
+    @property
+    def nodes(self) -> int:
+        return prod(axis.nodes for axis in self.axes)
+
+    @property
+    def cells(self) -> int:
+        return prod(axis.cells for axis in self.axes)
+
+    @property
+    def features(self) -> int:
+        return 2 * self.choices.shape[1]
+
+    @property
+    def band(self) -> float:
+        """The highest frequency."""
+        chosen = [own[choice] for own, choice in zip(self.frequencies, self.choices, strict=True)]
+        return float(np.linalg.norm(chosen, axis=0).max())
+
+    def cells_at(self, points: np.ndarray) -> np.ndarray:
+        """The number of each point's cell."""
+        cells = [np.asarray(axis.cell_of(x)) for axis, x in zip(self.axes, points, strict=True)]
+        return np.ravel_multi_index(cells, [axis.cells for axis in self.axes])
+
+    def nodes_at(self, points: AnyArray) -> AnyArray:
+        """The patches that cover each point, shape (N, patches)."""
+        nodes = points.__array_namespace__().zeros((points.shape[1], 1), int)
+        for axis, x in zip(self.axes, points, strict=True):
+            own = axis.nodes_of(axis.cell_of(x))
+            nodes = (axis.nodes * nodes[:, :, None] + own[:, None, :]).reshape(len(nodes), -1)
+        return nodes
+
+    def derivatives(self, points: AnyArray, indices: Iterable[Index]) -> dict[Index, AnyArray]:
+        """These derivatives of each feature of those patches, shape (N, patches, features)."""
+        indices = list(dict.fromkeys(indices))
+        by_axis = []
+        for a, axis in enumerate(self.axes):
+            order = max((index.count(a) for index in indices), default=0)
+            waves = axis.waves(points[a], self.frequencies[a], order, self.smoothness)
+            by_axis.append([wave.take(self.choices[a], axis=2) for wave in waves])
+        found = {}
+        for index in indices:
+            product, *others = (waves[index.count(a)] for a, waves in enumerate(by_axis))
+            for factor in others:
+                product = product[:, :, None] * factor[:, None]
+                product = product.reshape(len(product), -1, factor.shape[2])
+            found[index] = product.view(product.real.dtype)  # each cosine, and then its sine
+        return found
+
+    def whitening(self) -> np.ndarray:
+        """The matrix that turns one patch's features into nearly orthogonal ones.
+
+        Waves so close together are nearly dependent, and normal equations would square that.
+        """
+        dimension = len(self.axes)
+        if dimension > 1:  # there it gains no digit, and makes smooth errors harder to see
+            return np.eye(self.features)
+        whole = replace(self, axes=(Axis(np.array([-1.0, 1.0])),) * dimension)
+        points = 2 * lattice(dimension, WHITENING_POINTS * self.features) - 1
+        features = whole.derivatives(points, [()])[()][:, 0]
+        _, sizes, directions = np.linalg.svd(features, full_matrices=False)
+        return directions.T / np.maximum(sizes / sizes[0], FAINTEST)
+
+
+def spread_frequencies(
+    waves: int, band: float, dimension: int, rng: Generator
+) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
+    """A :class:`Basis`'s ``frequencies`` and ``choices``, for waves that fill half of a ball.
+
+    The other half would give the same features. They lie on a grid with a random shift, since
+    independent draws would leave gaps and near pairs, and would share no sines between them.
+    """
+    reach = int(np.ceil(waves ** (1 / dimension)))
+    steps: np.ndarray = np.arange(-reach, reach) + rng.uniform(*SHIFT, (dimension, 1))
+    choices = np.indices([2 * reach] * dimension).reshape(dimension, -1)
+    choices = choices[:, choices[0] >= reach]
+    lengths = np.linalg.norm(np.take_along_axis(steps, choices, axis=1), axis=0)
+    nearest = np.argsort(lengths)[:waves]
+    first = choices[:, nearest].min(axis=1)
+    last = choices[:, nearest].max(axis=1)
+    scale = band / lengths[nearest].max()
+    frequencies = tuple(
+        scale * own[a : b + 1] for own, a, b in zip(steps, first, last, strict=True)
+    )
+    return frequencies, choices[:, nearest] - first[:, None]

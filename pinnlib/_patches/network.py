@@ -1,0 +1,156 @@
+"""Patches as a network: a sum of the basis, whose coefficients are its only parameters."""
+
+from collections.abc import Iterable, Mapping
+from copy import replace
+from functools import reduce
+from math import prod
+from operator import add
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from numpy.random import Generator
+
+from .._internal.aliases import AnyArray
+from .._internal.chunks import require_room
+from .._internal.indices import COMBINED, Index
+from .._internal.inputs import by_name, require_known, whole_number
+from .._networks.ansatz import Ansatz
+from .._networks.jets import Jet
+from .._networks.network import Frozen
+from .._problem.problem import Problem
+from .._problem.region import Region
+from .basis import Axis, Basis, spread_frequencies
+
+
+class Richness(NamedTuple):
+    """The features of each patch, and the highest frequency among them, in radians for a cell."""
+
+    features: int
+    band: float
+
+
+# By the number of coordinates. A narrower band holds fewer waves in a cell. A wider one leaves too
+# few features for each wave, and the error then stops falling sooner.
+RICHNESS = {1: Richness(20, 11.0), 2: Richness(64, 6.5), 3: Richness(200, 5.0)}
+CELLS = {1: 6, 2: 3, 3: 1}  # so that train's default points are twice the coefficients, or more
+ENTRIES = 2**18  # of the basis at a time on the host, which stay in the cache
+
+
+class Patches(Ansatz):
+    """Fixed waves in overlapping patches: u = Σ over a grid's nodes of w(z) Σ c sin(k · z + φ).
+
+    z is the distance from a node, in cells. The windows w are smoothsteps that add up to one, so a
+    point sees only the patches at the corners of its cell. The frequencies k are drawn once, and
+    are the same in every patch. Only the coefficients c are trained, from zero, so a linear
+    equation is a linear least-squares problem. This is the random feature method of Chen, Chi, E
+    and Yang (2022). They draw each k independently; here they
+    form a randomly shifted grid, with a sine and a cosine for each.
+
+    It takes up to three coordinates, with every field depending on all of them. A patch has 20, 64
+    or 200 features. Train it with :class:`GaussNewton`. ``solve(problem, tolerance=...)`` chooses
+    and refines the grid by itself, and solves with a banded matrix where ``train`` has a dense one.
+
+    Args:
+        cells: By coordinate. The default, 6 for one coordinate, 3 each for two and 1 each for
+            three, suits ``train``'s default points. Give at least two points for each coefficient.
+
+    >>> from pinnlib import GaussNewton, Patches, gallery, train
+    >>> case = gallery.poisson(a=4)
+    >>> solution = train(case.problem, Patches(), GaussNewton(scale_rows=True), steps=40)
+    >>> case.error(solution) < 1e-6
+    True
+    """
+
+    cells: Mapping[str, int] | None = None
+
+    def init(self, rng: Generator, problem: Problem) -> Ansatz:
+        if reason := obstacle_to_patches(problem):
+            raise ValueError(f"This problem cannot have patches: {reason}.")
+        names = problem.domain.names
+        given = by_name(self.cells, "cells")
+        require_known(given, names, "coordinate")
+        usual = CELLS[len(names)]
+        cells = {name: whole_number(given.get(name, usual), f"cells[{name!r}]") for name in names}
+        count = prod(own + 1 for own in cells.values()) * len(problem.fields)
+        richness = RICHNESS[len(names)]
+        require_room(count, richness.features, "The patches' coefficients", "Use fewer cells.")
+        basis = new_basis(problem, even_axes(problem, cells), richness, rng)
+        coefficients = np.zeros((basis.nodes, len(problem.fields), basis.features))
+        return PatchFields(Frozen(basis), coefficients, Frozen(np.zeros((len(problem.fields), 1))))
+
+
+class PatchFields(Ansatz):
+    """What :class:`Patches` becomes when it meets a problem: offset + Σ coefficient · feature."""
+
+    basis: Frozen[Basis]
+    coefficients: np.ndarray  # (nodes, fields, features)
+    offsets: Frozen[np.ndarray]  # (fields, 1)
+
+    def push(self, jet: Jet) -> Jet:
+        found = self.derivatives(jet.value, [*jet.indices, *jet.mix])
+        parts = {index: jnp.asarray(found[index]) for index in jet.indices}
+        if jet.mix:
+            parts[COMBINED] = reduce(add, (c * found[index] for index, c in jet.mix.items()))
+        return replace(jet, parts=parts)
+
+    def derivatives(self, points: AnyArray, indices: Iterable[Index]) -> dict[Index, AnyArray]:
+        """These derivatives of the fields, each (fields, N)."""
+        xp = points.__array_namespace__()
+        basis = self.basis.value
+        own = xp.asarray(self.coefficients)[basis.nodes_at(points)]
+        found = {}
+        for index, features in basis.derivatives(points, indices).items():
+            values = (own @ features[..., None]).sum(axis=(1, 3)).T
+            found[index] = values if index else values + self.offsets.value
+        return found
+
+    def on_host(self, points: np.ndarray, indices: Iterable[Index]) -> dict[Index, np.ndarray]:
+        """The same by NumPy, with nothing to compile."""
+        indices = list(indices)
+        entries = points.shape[1] * self.coefficients[0].size * 2 ** len(points)
+        chunks = np.array_split(points, min(1 + entries // ENTRIES, points.shape[1]), axis=1)
+        parts = [self.derivatives(chunk, indices) for chunk in chunks]
+        return {index: np.hstack([part[index] for part in parts]) for index in indices}
+
+    def _moved(self, old: Region, new: Region) -> "PatchFields":
+        """The same patches, over another range: the first guess for a march's next window."""
+        basis = self.basis.value
+        ratios = (new.upper - new.lower) / (old.upper - old.lower)
+        axes = tuple(
+            replace(axis, knots=new.lower[a] + ratios[a] * (axis.knots - old.lower[a]))
+            for a, axis in enumerate(basis.axes)
+        )
+        return replace(self, basis=Frozen(replace(basis, axes=axes)))
+
+
+def highest_order(problem: Problem) -> int:
+    orders = (d.order for one in problem.expressions.values() for d in one.derivatives)
+    return max(orders, default=0)
+
+
+def obstacle_to_patches(problem: Problem) -> str | None:
+    """Why the problem cannot have patches, if it cannot."""
+    if len(problem.domain.names) > max(RICHNESS):
+        return f"a grid in over {max(RICHNESS)} coordinates would be too large"
+    for name, own in problem.fields.items():
+        if own != problem.domain.names:
+            return f"field {name!r} depends on only some of the coordinates"
+    return None
+
+
+def new_basis(
+    problem: Problem, axes: tuple[Axis, ...], richness: Richness, rng: Generator
+) -> Basis:
+    """Its windows are just smooth enough for the problem's derivatives to have no spikes."""
+    frequencies, choices = spread_frequencies(richness.features // 2, richness.band, len(axes), rng)
+    return Basis(axes, frequencies, choices, smoothness=max(1, highest_order(problem) - 1))
+
+
+def even_axes(problem: Problem, cells: Mapping[str, int]) -> tuple[Axis, ...]:
+    axes = []
+    for name, (low, high) in problem.domain.bounds.items():
+        periodic = name in problem.domain.periodic
+        count = max(cells[name], 2) if periodic else cells[name]
+        axes.append(Axis(np.linspace(low, high, count + 1), periodic))
+    return tuple(axes)
