@@ -155,7 +155,7 @@ def clamped_plate() -> Case:
     )
 
 
-# These were written after the patches were finished, and changed nothing in them.
+# These were written after the patches were finished, and were not used to tune them.
 UNSEEN: dict[str, Callable[[], Case]] = {
     make.__name__: make
     for make in (gravity_pendulum, airy_function, bratu, fisher_front, wave_packet, clamped_plate)

@@ -1,7 +1,5 @@
 """The course of a run."""
 
-from __future__ import annotations
-
 from copy import replace
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
@@ -11,7 +9,7 @@ import numpy as np
 if TYPE_CHECKING:
     from .solution import Solution
 
-type Outcome = Literal["finished", "timed out", "stalled", "diverged", "interrupted"]
+Outcome = Literal["finished", "timed out", "stalled", "diverged", "interrupted"]
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class History:
     seconds: np.ndarray = field(repr=False)
     outcome: Outcome
     reason: str
-    snapshots: dict[int, Solution] = field(default_factory=dict, repr=False)
+    snapshots: dict[int, "Solution"] = field(default_factory=dict, repr=False)
     optimizer: str = ""
     methods: tuple[str, ...] = ()
 
@@ -66,7 +64,7 @@ class History:
         height = np.log10(np.maximum(self.total, np.finfo(float).tiny))
         return float((height - np.minimum.accumulate(height))[self.steps // 2 :].mean())
 
-    def then(self, later: History) -> History:
+    def then(self, later: "History") -> "History":
         """This run, followed by one that went on from it."""
         losses = {n: np.append(self.losses[n][:-1], later.losses[n]) for n in self.losses}
         seconds = np.append(self.seconds[:-1], self.seconds[-1] + later.seconds)

@@ -1,7 +1,5 @@
 """What training returns: a problem and a model, to be evaluated."""
 
-from __future__ import annotations
-
 from copy import replace
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -45,7 +43,7 @@ class Solution(HoldsCode):
     dtype: str
     batch: Batch = field(repr=False)
     history: History
-    windows: tuple[Window, ...] = field(default=(), repr=False)
+    windows: tuple["Window", ...] = field(default=(), repr=False)
     state: tuple[np.ndarray, ...] = field(default=(), repr=False)  # for train(resume=...)
     shortfall: str = ""
 
@@ -95,7 +93,7 @@ class Solution(HoldsCode):
         return cast(Objective.split(self.problem, self.model), np.float64)
 
     @cached_property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> "Verdict":
         """Whether the solution can be trusted, judged without a reference."""
         from .._verdict.decision import verdict_on
 

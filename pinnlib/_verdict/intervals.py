@@ -1,7 +1,7 @@
 """Interval arithmetic: the range of each value in a traced program, given ranges of its inputs.
 
 The ranges are sure for arithmetic, comparisons and the elementary functions. A look-up in a table,
-a loop or a matrix product is tried only at the ends of its inputs' ranges.
+a loop, a matrix product or a step in complex numbers is tried only at the ends of its inputs.
 """
 
 from collections.abc import Sequence
@@ -80,6 +80,8 @@ def _ranges(step: JaxprEqn, operands: list[Interval]) -> list[Interval]:
 def _candidates(step: JaxprEqn, operands: list[Interval]) -> list[tuple[AnyArray, ...]]:
     """The operands at which the step has its extremes."""
     name = step.primitive.name
+    if any(map(jnp.iscomplexobj, (operand.low for operand in operands))):  # which have no order
+        return list(zip(*operands, strict=True))
     if name == "mul" and step.invars[0] is step.invars[1]:
         return [(value, value) for value in (*operands[0], _nearest(0, operands[0]))]
     if sum(operand.varies for operand in operands) > 2:

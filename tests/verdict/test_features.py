@@ -134,3 +134,11 @@ def test_a_narrow_feature_that_is_met_is_no_reason(height, trusted, untrained):
     step = lambda t: np.pi**0.5 / 2 * (1 + erf((t - 5) / 1e-3))
     guess = Constrained(MLP((2,)), u=lambda t: t + height * step(t))
     assert untrained(Problem(DAY, "u", terms), guess).verdict.trusted is trusted
+
+
+@pytest.mark.parametrize("step", [jnp.sqrt, jnp.log, jnp.abs, lambda z: 1 / z, lambda z: z * z])
+def test_a_formula_may_pass_through_complex_numbers(step):
+    line = Box(x=(0, 1))
+    known = lambda x: step(1 + 1j * x).real
+    problem = Problem(line, "u", {"fit": Term(line, lambda u, x: u - known(x))})
+    assert check(problem, u=known) and not check(problem, u=lambda x: known(x) + x)
