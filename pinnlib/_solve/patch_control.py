@@ -93,7 +93,8 @@ class PatchController:
                 axes[axis] = _extended(axes[axis], end, growth)
                 guess = partial(_held, done.fields, axis, reached)
                 attempt = self.fits.fitted(part, tuple(axes), guess, {})
-            if attempt.miss > policy.lost and length > shortest:
+            lost = min(policy.lost, policy.relapse * done.miss) if done else policy.lost
+            if attempt.miss > lost and length > shortest:
                 length /= 2
                 continue
             if attempt.miss < policy.easy:

@@ -54,7 +54,8 @@ class PatchPolicy:
     first_span: float = 2  # in the equations' own time scale
     rough: float = 1e-3  # a miss at which a fit is a good enough guess for the next
     lost: float = 1e-2  # above this miss, the extension is halved
-    easy: float = 1e-3  # and below this one, the next is doubled
+    relapse: float = 1e5  # and at this many times the last miss: Newton's method has gone astray
+    easy: float = 1e-3  # below this miss, the next is doubled
     shortest: float = 1e-3  # of the first span
     stretch: float = 0.3  # of an extension, to save a short last one
     growth: float = 1.5  # from one new cell to the next, if the last needed no refining
