@@ -66,7 +66,9 @@ def test_a_stopped_solve_is_whole_or_not_trusted(cause, last_run):
         if cause == "divergence":
             patch.setattr(run.Run, "result", diverging)
         if cause == "time":
-            patch.setattr(Deadline, "elapsed", property(lambda _: 1e9 * (count > last_run)))
+            # Not in the two runs that compile: solve would move its limit past a clock that stands.
+            elapsed = property(lambda _: 1e9 * (count > max(last_run, 2)))
+            patch.setattr(Deadline, "elapsed", elapsed)
         try:
             solution = solve(SWING, max_seconds=1e6 if cause == "time" else None)
             assert cause != "Ctrl-C" or count < last_run
