@@ -202,3 +202,8 @@ def test_the_linear_form_of_kuramoto_sivashinsky_has_its_closed_form():
 def test_the_stiff_form_decays_as_its_one_wave_does():
     reference = gallery.kuramoto_sivashinsky("stiff").reference
     assert reference(0.02, -0.5) == pytest.approx(np.exp(0.02 * (np.pi**2 - np.pi**4)), rel=1e-3)
+
+
+def test_states_that_cannot_be_evenly_spaced_are_refused():
+    with pytest.raises(ValueError, match="multiple of 4"):
+        etdrk4(np.zeros(1), np.negative, np.ones(1), 1.0, steps=10, keep=4)

@@ -1,3 +1,4 @@
+import copy
 import math
 
 import jax.numpy as jnp
@@ -116,3 +117,14 @@ def test_series_with_different_indexes_are_refused(untrained):
         with pytest.raises(ValueError, match="'t' and 'x' have different indexes"):
             use(t=table["t"], x=shuffled["x"])
     assert list(Points(t=shuffled["t"], x=shuffled["x"]).columns["t"]) == [0.3, 0.2, 0.1]
+
+
+def test_a_problem_is_frozen_and_copy_replace_checks_the_new_one():
+    line = Box(x=(0, 1))
+    problem = Problem(line, "u", {"fit": Term(line, lambda u, k: u - k)}, constants={"k": 1})
+    with pytest.raises(AttributeError):
+        problem.constants = {"k": 2}
+    assert copy.replace(problem, constants={"k": 2}).constants["k"] == 2
+    assert problem.constants["k"] == 1
+    with pytest.raises(ValueError, match="takes 'k'"):
+        copy.replace(problem, constants={})
