@@ -10,7 +10,8 @@ from .._methods.windows import time_orders
 from .._networks.ansatz import Ansatz
 from .._networks.mlp import MLP, Dense
 from .._problem.problem import Problem
-from .policy import Policy, for_dimension
+from .._train.batch import for_dimension
+from .policy import Policy
 
 
 def first_network(problem: Problem, policy: Policy) -> MLP:

@@ -103,12 +103,13 @@ class PatchFits:
         )
         operations = self._affordable_operations(problem, basis)
         fit = Fit(problem, basis, partial(_level, self.offsets), unknowns, self.scales, self.rng)
-        point = fit.at(fit.zero)
         if guess and not is_linear(problem):
             point = fit.nearest_to(guess)
         elif unknowns:  # on a flat field, the equations could give an unknown the wrong sign
             faint = dict.fromkeys(problem.equations, self.trainer.policy.faint_equations)
-            point = fit.minimised(point, 1, faint).point
+            point = fit.minimised(fit.at(fit.zero), 1, faint).point
+        else:
+            point = fit.at(fit.zero)
         found = fit.minimised(point, self.policy.most_steps)
         if not np.isfinite(found.loss):
             raise OutOfReach

@@ -61,7 +61,7 @@ class PatchPolicy:
     growth: float = 1.5  # from one new cell to the next, if the last needed no refining
 
     # The budget, which leaves the network its turn.
-    time_share: float = 0.5  # of max_seconds; the verdict takes about a third as long again
+    time_share: float = 0.5  # of max_seconds; the rest is for their verdict, or the network
     least_operations: float = 1e10  # a smaller fit's time says little of a larger one's
     most_operations: float = 6e11  # in all: about a minute
     most_bytes: float = 1.5e9  # of a fit, so that its verdict stays under 4 GiB
@@ -162,7 +162,3 @@ class Policy:
 
 
 POLICY = Policy()
-
-
-def for_dimension[Value](table: Mapping[int, Value], dimension: int) -> Value:
-    return table[min(dimension, max(table))]

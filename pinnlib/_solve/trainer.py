@@ -18,6 +18,7 @@ from .._networks.scaling import Scaled, build
 from .._problem.problem import Problem
 from .._problem.readings import readings
 from .._problem.region import Box
+from .._train.batch import for_dimension
 from .._train.run import CHECK_EVERY
 from .._train.solution import Solution, with_history
 from .._train.train import train
@@ -27,7 +28,7 @@ from .._verdict.limits import SCALES
 from .._verdict.scales import field_scales, noise_weights, unknown_scales
 from .layers import FACTOR, thickened
 from .network import first_network, widened
-from .policy import POLICY, Policy, for_dimension
+from .policy import POLICY, Policy
 
 
 class Trainer:

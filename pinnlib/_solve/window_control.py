@@ -9,12 +9,12 @@ import numpy as np
 
 from .._methods.marching import advance, joined
 from .._methods.windows import Cutter
+from .._train.batch import for_dimension
 from .._train.solution import Solution, Window
 from .._verdict.decision import judge, judged
 from .._verdict.evidence import Evidence, gather, overall_variation
 from .._verdict.limits import TRUST
 from .._verdict.verdict import Verdict
-from .policy import for_dimension
 from .trainer import Trainer
 
 

@@ -90,7 +90,11 @@ class PointCounts:
 
     def of(self, region: Region) -> int:
         counts = self.inside if region.fills_domain else self.on_edges
-        return counts[min(len(region.free), max(counts))]
+        return for_dimension(counts, len(region.free))
+
+
+def for_dimension[Value](table: Mapping[int, Value], dimension: int) -> Value:
+    return table[min(dimension, max(table))]
 
 
 DEFAULT_COUNTS = PointCounts(inside={1: 256, 2: 2048, 3: 4096}, on_edges={0: 1, 1: 80, 2: 512})

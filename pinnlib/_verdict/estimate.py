@@ -62,6 +62,12 @@ class Estimate:
     model: Model
 
 
+def with_fields_term(problem: Problem) -> Problem:
+    """The problem with the term ``FIELDS``."""
+    term = Term(problem.domain, taking(list(problem.fields), lambda *fields: fields))
+    return with_term(problem, FIELDS, term)
+
+
 def estimate(
     problem: Problem, model: Model, found: Survey, trained: Tables, earlier: Estimate | None
 ) -> Estimate:
@@ -99,9 +105,8 @@ class _System:
             name: chosen_points(problem, name, found.terms.get(name), trained.get(name), rng)
             for name in problem.terms
         }
-        probe = Term(problem.domain, taking(list(problem.fields), lambda *fields: fields))
         probes = {name: column[: LINEARISATION.probes] for name, column in found.inside.items()}
-        probed = with_term(problem, FIELDS, probe)
+        probed = with_fields_term(problem)
         self.residuals, self.gradients = linearised(probed, model, self.points | {FIELDS: probes})
         self.fields = self.gradients.pop(FIELDS)
         self.weights = noise_weights(problem)

@@ -9,7 +9,6 @@ from functools import reduce
 import numpy as np
 from numpy.random import Generator
 
-from .._internal.formulas import taking
 from .._internal.precision import cast
 from .._networks.ansatz import Model
 from .._patches.banded import Step, transposed_times
@@ -17,9 +16,8 @@ from .._patches.collocation import Collocation, points_in_cells
 from .._patches.fitting import Fit, Linearisation, Point
 from .._patches.free_waves import free_wavenumbers
 from .._patches.network import PatchFields, Richness, new_basis
-from .._problem.problem import Problem, with_term
-from .._problem.term import Term
-from .estimate import FIELDS, Estimate
+from .._problem.problem import Problem
+from .estimate import FIELDS, Estimate, with_fields_term
 from .limits import FRESH, STAGE, TRUST
 from .residuals import Survey
 from .scales import field_scales, unknown_scales
@@ -87,9 +85,8 @@ def _stage(problem: Problem, model: Model, fields: PatchFields, rng: Generator) 
 def _probes(fit: Fit, rng: Generator) -> Collocation:
     """The fields at as many points in each cell, so that an error in a thin layer is not missed."""
     problem = fit.problem
-    term = Term(problem.domain, taking(list(problem.fields), lambda *fields: fields))
     points = points_in_cells(problem.domain, fit.basis, rng, STAGE.probes)
-    return fit.collocation(with_term(problem, FIELDS, term), FIELDS, points)
+    return fit.collocation(with_fields_term(problem), FIELDS, points)
 
 
 def _unresolved(before: list[np.ndarray], after: list[np.ndarray]) -> float:
