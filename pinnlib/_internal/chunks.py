@@ -14,6 +14,7 @@ from jax import Array
 
 from .aliases import AnyArray, Columns, Params, PyTree, Tables
 from .indices import Index
+from .platform import platform
 
 if TYPE_CHECKING:
     from .._networks.ansatz import Ansatz
@@ -58,7 +59,7 @@ def spans(tables: Tables) -> dict[str, slice]:
 
 def cache_chunks(points: Tables) -> int | None:
     """Into how many chunks a gradient's points should be cut; None if they are best left whole."""
-    if jax.default_backend() != "cpu":
+    if not platform().has_small_cache:
         return None
     most = max(map(count_points, points.values()))
     if most >= FEWEST_CHUNKS * CACHED_POINTS:

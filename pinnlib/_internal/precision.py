@@ -10,6 +10,8 @@ import jax
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .platform import platform
+
 
 @contextmanager
 def precision(dtype: DTypeLike = "float64") -> Iterator[None]:
@@ -17,20 +19,17 @@ def precision(dtype: DTypeLike = "float64") -> Iterator[None]:
     name = np.dtype(dtype).name
     if name not in ("float32", "float64"):
         raise ValueError(f"dtype must be 'float32' or 'float64', not {name!r}.")
-    # A CPU's products are exact by default. Asking for "highest" there makes JAX 0.12 compute
-    # each product of a matrix and a vector in a plain loop, ten times slower.
-    products = None if jax.default_backend() == "cpu" else "highest"
-    with jax.enable_x64(name == "float64"), jax.default_matmul_precision(products):
+    with jax.enable_x64(name == "float64"), jax.default_matmul_precision(platform().products):
         yield
 
 
 def require_support(dtype: DTypeLike) -> None:
     """Refuse float64 on an accelerator that lacks it, such as a TPU or Apple's Metal."""
-    platform = jax.default_backend()
-    if np.dtype(dtype) == np.float64 and platform not in ("cpu", "gpu", "cuda", "rocm"):
+    if np.dtype(dtype) == np.float64 and not platform().has_float64:
         raise RuntimeError(
-            f"This computation needs float64, which the {platform} device does not have. Set "
-            "JAX_PLATFORMS=cpu before importing JAX, or call train(..., dtype='float32')."
+            f"This computation needs float64, which the {jax.default_backend()} device does not "
+            "have. Set JAX_PLATFORMS=cpu before importing JAX, or call "
+            "train(..., dtype='float32')."
         )
 
 

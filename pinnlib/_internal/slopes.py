@@ -14,6 +14,7 @@ from jax import Array
 from .aliases import AnyArray
 from .chunks import count_points
 from .formulas import Formula
+from .overtime import require_time
 from .precision import precision
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ def residuals_and_slopes(
     expression: Expression, columns: Mapping[str, AnyArray], shared: Mapping[str, AnyArray]
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The residual, and its partial derivative in each scalar argument; all (components, N)."""
+    require_time()
     formula = expression.formula
     values = {**shared, **columns}
     scalars = [name for name, shape in formula.shapes.items() if not shape]

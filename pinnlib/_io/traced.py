@@ -14,6 +14,7 @@ from .._internal.chunks import in_chunks
 from .._internal.formulas import components_of
 from .._internal.parts import distinct_homes
 from .._internal.place_checks import as_coordinates, within_bounds, wrapped
+from .._internal.platform import platform
 from .._internal.pointwise import Part, pointwise
 from .._internal.precision import cast, precision
 from .._internal.programs import digest, trace
@@ -26,9 +27,6 @@ from .._shapes.shape import MARGIN, Shape
 from .._train.evaluation import read
 from .._train.solution import Solution
 from .._verdict.foreign import Foreign
-
-CHUNK = 1024  # points at a time, whose features stay in a CPU's cache
-DEVICE_CHUNK = 2**16  # and enough to keep a GPU busy
 
 
 def traced_fields(
@@ -82,7 +80,7 @@ class _Source:
         self.extrapolate = extrapolate
 
     def at(self, points: Array, parts: Sequence[Part]) -> Array:
-        size = CHUNK if jax.default_backend() == "cpu" else DEVICE_CHUNK
+        size = platform().points_at_once
         on_chunk = partial(self._on_chunk, cast(self.ansatz, points.dtype), parts)
         names = self.problem.domain.names
         marches = _held(self.ansatz, Piecewise)

@@ -12,6 +12,7 @@ from jax import Array
 
 from .._internal.aliases import PyTree
 from .._internal.indices import Index
+from .._internal.platform import platform
 from .._networks.ansatz import Ansatz
 from .._networks.jets import Jet
 from .._networks.network import Frozen
@@ -62,7 +63,7 @@ class Piecewise(Ansatz):
     def by_time(self, points: Array) -> tuple[Array, Array]:
         """An order of the points in which each window's come together, and the way back."""
         window = self._window_at(points)
-        if jax.default_backend() != "cpu":
+        if not platform().sorts_on_host:
             order = jnp.argsort(window)
             return order, jnp.argsort(order)
         # NumPy sorts small integers by counting, which on a CPU is many times faster than XLA.

@@ -11,9 +11,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from .._internal.aliases import AnyArray, Columns, Params
-from .._internal.chunks import CACHED_POINTS, in_chunks
+from .._internal.chunks import in_chunks
 from .._internal.inputs import chosen_terms, real_number, require_known, whole_number
 from .._internal.lattice import lattice
+from .._internal.platform import platform
 from .._problem.region import Region
 from .._train.batch import Batch
 from .._train.objective import Objective
@@ -131,7 +132,7 @@ class RAD(_Sampler):
         def residuals(part: Columns) -> Array:
             return objective.residuals(params, {term: part})[term]
 
-        scores = self.scores(in_chunks(residuals, pool, CACHED_POINTS), unit[0])
+        scores = self.scores(in_chunks(residuals, pool, platform().candidates_at_once), unit[0])
         chosen = jax.lax.top_k(scores.astype(jnp.float32), count)[1]
         return {coordinate: column[chosen] for coordinate, column in pool.items()}
 

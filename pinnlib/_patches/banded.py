@@ -10,6 +10,7 @@ import scipy.linalg
 from numpy.lib.stride_tricks import as_strided
 from scipy.linalg import lapack
 
+from .._internal.overtime import require_time
 from .basis import Basis
 
 DAMPINGS = (1e-14, 1e-13, 1e-11, 1e-8)  # of the mean diagonal; the first is just above its rounding
@@ -227,6 +228,7 @@ def by_reflections(
     panel = min(PANEL, 1 + size // 8)
     for node, own in enumerate(runs):
         for some in _batches(own):
+            require_time()
             front = lapack.dtpqrt(0, panel, front, _spread(some, size), True, True)[0]
         for k in range(stride):
             band[: width - k, node * stride + k] = front[k, k:width]
@@ -291,6 +293,7 @@ def _gram_band(jacobian: Sequence[Rows], blocks: int) -> np.ndarray:
         touched = rows.blocks.shape[1]
         flat = rows.values.reshape(len(rows.values), -1)
         for starts, (first, last) in zip(features * rows.blocks, pairwise(rows.edges), strict=True):
+            require_time()
             run = flat[first:last]
             gram = (run.T @ run).reshape(touched, features, touched, features)
             for (p, i), (q, j) in product(enumerate(starts.tolist()), repeat=2):

@@ -13,6 +13,7 @@ from .banded import slowest_first
 from .basis import Basis
 from .collocation import KEPT_ENTRIES
 from .points import OVERSAMPLING
+from .solver import NARROWER
 
 MAX_BYTES = 2**32  # of one fit, which an ordinary laptop can spare
 ENTRY_BYTES = 8
@@ -64,6 +65,8 @@ def costs(problem: Problem, basis: Basis, *, fine: bool = False) -> Costs:
     width = (
         (reach - 1 + coupled) * block * live**0.5
     )  # if the fields of an equation are listed together
+    chain = (_field_span(problem) * basis.nodes + reach) * basis.features
+    width = chain if NARROWER * chain < width else width
     factorising: float = size * width**2 * (REFLECTING if by_reflections else 1)
     factorising += rows * (touched * coupled) ** 2
     assembling = rows * touched * coupled * PER_ENTRY + len(problem.terms) * PER_TERM
@@ -104,6 +107,13 @@ def _fields_in_a_row(problem: Problem) -> float:
     equations = [problem.expressions[name] for name in problem.equations]
     taken = [len({d.field for d in one.derivatives}) for one in equations]
     return min(max(taken, default=1), MOST_COUPLED)
+
+
+def _field_span(problem: Problem) -> int:
+    """How far apart the fields of one equation are listed, at most."""
+    equations = [problem.expressions[name] for name in problem.equations]
+    taken = [[d.field for d in one.derivatives] for one in equations]
+    return max((max(own) - min(own) for own in taken if own), default=len(problem.fields))
 
 
 def require_affordable(problem: Problem, basis: Basis) -> None:

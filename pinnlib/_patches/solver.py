@@ -10,7 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._internal.overtime import require_time
 from .banded import Factor, Rows, Step, by_cholesky, by_reflections
+
+NARROWER = 2  # times, for a band to be taken field by field, as suits a long chain on few nodes
 
 
 class Normal(NamedTuple):
@@ -23,6 +26,7 @@ class Normal(NamedTuple):
 
     def solve(self, target: Step) -> Step:
         """Its inverse, times the target."""
+        require_time()
         half = self.factor.forward(self._flat(target)[:, None])[:, 0]
         return self._step(half - self.whitened @ (self.core @ (half @ self.whitened)), target)
 
@@ -48,9 +52,12 @@ def least_squares(
         live = np.union1d(live, np.flatnonzero(rows.values.any(axis=(0, 2))))
     if not len(live):
         live = np.arange(len(zero.blocks))
-    packed = [rows._replace(blocks=np.searchsorted(live, rows.blocks)) for rows in narrow]
+    by_field = live[np.argsort(live % fields, kind="stable")]
+    if NARROWER * _reach(_packed(narrow, by_field)) < _reach(_packed(narrow, live)):
+        live = by_field
+    packed = _packed(narrow, live)
     if fine:
-        stride = fields if len(live) == len(zero.blocks) else 1
+        stride = fields if np.array_equal(live, np.arange(len(zero.blocks))) else 1
         factor, own = by_reflections(packed, own_targets, len(live), stride)
     else:
         factor, own = by_cholesky(packed, own_targets, len(live))
@@ -73,10 +80,21 @@ def least_squares(
     return normal, step.plus(normal._step(whitened @ (normal.core @ misses), zero))
 
 
+def _packed(jacobian: Sequence[Rows], order: np.ndarray) -> list[Rows]:
+    """With each block known by its position in this order."""
+    positions = np.zeros(order.max() + 1, int)
+    positions[order] = np.arange(len(order))
+    return [rows._replace(blocks=positions[rows.blocks]) for rows in jacobian]
+
+
+def _reach(jacobian: Sequence[Rows]) -> int:
+    return max((np.ptp(r.blocks, axis=1).max() for r in jacobian if r.blocks.size), default=0)
+
+
 def _dense(rows: Rows, live: np.ndarray) -> np.ndarray:
     """Shape (N, parameters)."""
     count, _, features = rows.values.shape
     touched = rows.blocks.repeat(np.diff(rows.edges), axis=0)
-    values = np.zeros((count, max(touched.max(initial=0), live[-1]) + 1, features))
+    values = np.zeros((count, max(touched.max(initial=0), live.max()) + 1, features))
     np.add.at(values, (np.arange(count)[:, None], touched), rows.values)
     return np.hstack([values[:, live].reshape(count, -1), rows.border])

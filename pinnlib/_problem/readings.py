@@ -7,6 +7,7 @@ only they may miss by their noise, so row scaling and the verdict need to know.
 import numpy as np
 
 from .names import Derivative
+from .place import Points
 from .problem import Problem
 
 
@@ -41,12 +42,12 @@ def readings(problem: Problem) -> dict[str, np.ndarray]:
 
 def _holds_readings(problem: Problem, name: str) -> bool:
     """Whether a term takes a data column, and is neither an equation nor boundary values."""
-    settled = problem.terms[name].is_reading
-    if settled is not None:
-        return settled
-    if name not in problem.tables or name in equations_on_points(problem):
+    term = problem.terms[name]
+    if term.is_reading is not None:
+        return term.is_reading
+    if not isinstance(term.place, Points) or name in equations_on_points(problem):
         return False
-    columns = problem.tables[name].columns
+    columns = term.place.columns
     data = set(columns) - set(problem.domain.names)
     if not data & set(problem.expressions[name].formula.names):
         return False

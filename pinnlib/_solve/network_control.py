@@ -12,7 +12,7 @@ from .window_control import WindowController
 
 
 class NetworkController:
-    """One window if that works; else a march, or continuation. It is widened if it stalls."""
+    """One window if that works; else a march. It is widened if it stalls."""
 
     def __init__(
         self, trainer: Trainer, tolerance: float | None, time: str | None, start: Solution | None
@@ -69,11 +69,6 @@ class NetworkController:
             if rank(marched) < rank(solution):
                 return marched
             self.marching = None
-        lost = solution.verdict.distance > TRUST.error and not self._is_final(solution)
-        if lost and trainer.affords_more and (reached := trainer.through_layers()):
-            if reached.verdict.trusted:  # further steps on a smaller pool could lose the layer
-                return reached
-            solution = min(reached, solution, key=rank)
         return solution if self._is_final(solution) else self._improved(solution)
 
     def _improved(self, first: Solution) -> Solution:

@@ -42,6 +42,8 @@ class PatchController:
         method = self.method
         if not self.best and isinstance(method, PatchMarch | SeriesMarch) and method.windows:
             return method.so_far()
+        if not self.best and isinstance(method, PatchGrid) and method.best:
+            return self.fits.solution(method.best, self.trainer.problem)
         return self.best
 
     def solve(self, tolerance: float) -> Solution | None:

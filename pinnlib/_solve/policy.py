@@ -199,6 +199,7 @@ class Policy:
     finest_march: float = 3e-7  # or than this, where patches have had to march through space
     good: float = 1e-4  # an error a hundred times under the promise; no need for another method
     easy: float = 1e-6  # nor for a wider network, even if training has stalled
+    stage_gain: float = 0.5  # a stage that leaves more of a network's error would only slow it down
     lost: float = 0.1  # after such a window, no later one can be trusted
 
     # The network: deep tanh layers can make fronts and corners, and sines suit what swings in time.
@@ -236,8 +237,12 @@ class Policy:
     spare_share: float = 0.05  # of max_seconds is kept back too, for the last verdict's stage ...
     most_spare: float = 2.0  # ... up to these seconds
     grace: float = 0.3  # seconds by which that stage may run over
+    overrun: float = 0.06  # of max_seconds, after which work on the host is dropped ...
+    least_overrun: float = 0.6  # ... or these seconds; either leaves room for one more long call
     compiling: float = 4.0  # seconds that this takes on two cores, and ...
     compiling_each: float = 0.3  # ... for each term, and each derivative in an equation
+    one_core: float = 2  # times as long, where the training and the verdict compile in turn
+    surely_needed: float = 0.7  # of that estimate, even on a fast machine
     compilations: float = 3  # another method needs this many compilations' time to gain anything
 
     # Conditions first, since on a random field the equations pull towards a steady state.
@@ -251,14 +256,6 @@ class Policy:
     pull_step: float = 100  # by how much that weight falls at a time
     faintest_pull: float = 1e-7  # fainter data drown in the equations' own residuals
     unbending: float = 3  # by which the equations' miss must fall, if the data were bending them
-
-    # Thin layers.
-    thick_layer: float = 0.3  # the highest derivatives' first share; any network resolves that
-    layer_step: float = 2.0  # by how much the layer narrows from one stage to the next
-    most_layer_steps: int = 30  # a billionfold
-    layer_steps: int = 60  # each stage starts close to its answer
-    layer_share: float = 0.8
-    layer_pools: Mapping[int, int] = field(default_factory=lambda: {1: 64, 2: 24})  # to find it
 
     # Marching.
     window: float = 8  # the first length, in the equations' own time scale: a wave or two

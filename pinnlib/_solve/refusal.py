@@ -1,5 +1,7 @@
-"""What ``solve`` gives when its time cannot hold one step."""
+"""What ``solve`` gives when its time cannot hold one step, or one verdict."""
 
+import os
+from copy import replace
 from math import ceil
 from typing import NamedTuple
 
@@ -23,7 +25,7 @@ class Seconds(NamedTuple):
 
 
 def network_seconds(trainer: Trainer) -> Seconds:
-    """About what the network will take, on two ordinary cores."""
+    """About what the network will take, on ordinary cores."""
     problem = trainer.problem
     policy = trainer.policy
     equations = [problem.expressions[name] for name in problem.equations]
@@ -32,24 +34,29 @@ def network_seconds(trainer: Trainer) -> Seconds:
     rows += sum(map(len, problem.tables.values()))
     _, params = Objective.split(problem, _untrained(trainer))
     step = rows * count_parameters(params) ** 2 * policy.patches.first_pace
-    return Seconds(policy.compiling + policy.compiling_each * parts, step)
+    slower = policy.one_core if os.process_cpu_count() == 1 else 1
+    return Seconds(slower * (policy.compiling + policy.compiling_each * parts), step)
 
 
-def refusal(trainer: Trainer) -> Solution:
-    """An untrained network, with a verdict that says what time is needed."""
+def refusal(trainer: Trainer, unjudged: Solution | None) -> Solution:
+    """The work so far, or else an untrained network. Its verdict says what time is needed."""
     problem = trainer.problem
     seconds = network_seconds(trainer)
     given = trainer.deadline.seconds or 0
     steps = trainer.policy.patches.fewest_steps
     needed = ceil(2 * max(seconds.compiling + steps * seconds.step, given))
-    reason = (
-        f"max_seconds={given:g} cannot hold one step on this problem, so nothing was trained. "
-        f"About {needed} seconds are needed."
-    )
-    batch = batch_of(problem, {})
-    losses = {name: np.full(1, np.nan) for name in problem.terms}
-    history = History(losses, np.zeros(1), "timed out", "the time was up")
-    solution = Solution(problem, _untrained(trainer), "float64", batch, history, shortfall=reason)
+    advice = f"About {needed} seconds are needed."
+    if unjudged:
+        reason = f"max_seconds={given:g} ran out before this answer could be judged. {advice}"
+        solution = replace(unjudged, shortfall=f"{unjudged.shortfall} {reason}".strip())
+    else:
+        reason = f"max_seconds={given:g} cannot hold one step on this problem. {advice}"
+        losses = {name: np.full(1, np.nan) for name in problem.terms}
+        history = History(losses, np.zeros(1), "timed out", "the time was up")
+        batch = batch_of(problem, {})
+        solution = Solution(
+            problem, _untrained(trainer), "float64", batch, history, shortfall=reason
+        )
     unknown = dict.fromkeys(problem.fields, np.inf)
     return judged(solution, Verdict(dict.fromkeys(problem.terms, np.inf), (), errors=unknown))
 

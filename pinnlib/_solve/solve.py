@@ -73,8 +73,9 @@ def solve(
     Otherwise, or if the patches fall short, as at a singular edge, a small, deep network takes
     over. It is trained by :class:`GaussNewton` with scaled rows, on fresh :class:`RAD` points at
     every step. Its activation is tanh, or the sine if an equation is of second order in time.
-    It marches if the span of time is long or one window fails, approaches a thin layer from a
-    thicker one, and is widened if it stalls. The better of the two answers is returned.
+    It marches if the span of time is long or one window fails, and is widened if it stalls. If a
+    stage of patches can resolve the error of one that has not marched, the stage is added to it.
+    The better of the two answers is returned.
 
     Readings are fitted by weighted least squares from the guess, within the problem's bounds, and a
     noise that is not stated is estimated. With noise and an unknown function, or several

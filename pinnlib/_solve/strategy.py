@@ -2,25 +2,30 @@
 
 from collections.abc import Callable
 from copy import replace
+from functools import partial
 
 import numpy as np
 
 from .._fits.roles import can_be_expanded, unknown_functions
+from .._internal.overtime import dropped_when
 from .._methods.stages import stage_seed
 from .._methods.windows import obstacle, starting_terms
+from .._networks.ansatz import Model
+from .._patches.costs import costs
 from .._patches.fitting import is_linear
 from .._patches.levels import has_fixed_levels, normalising_term
-from .._patches.network import obstacle_to_patches
+from .._patches.network import PatchFields, obstacle_to_patches
 from .._problem.problem import Problem
 from .._problem.readings import equations_on_points, readings
 from .._train.solution import Solution
-from .._verdict.decision import error_bound, judged, rank, verdict_on
-from .._verdict.evidence import is_expanded, is_patches
+from .._verdict.decision import error_bound, judge, judged, rank
+from .._verdict.evidence import evidence_on, is_expanded, is_patches
 from .._verdict.limits import STAGE, TRUST
 from .._verdict.staging import is_between_points
-from .compiler import done_in_time
+from .compiler import done_in_time, may_be_compiled
 from .fit_control import FitController
 from .fit_policy import FIT_POLICY
+from .last_stage import under_stage
 from .network_control import NetworkController
 from .patch_control import PatchController
 from .patch_fits import PatchFits
@@ -36,9 +41,10 @@ ANY_LEVEL = (
 
 
 class Strategy:
-    """Patches first, and then a deep network if they fall short. The better answer is kept.
+    """Patches first, and then a deep network if they fall short, alone or under a stage of them.
 
-    With no tolerance, they fall short unless the network could hardly do better.
+    With no tolerance, they fall short unless the network could hardly do better. The better answer
+    is kept.
     """
 
     def __init__(
@@ -55,11 +61,17 @@ class Strategy:
 
     def work_so_far(self) -> Solution | None:
         """What Ctrl-C keeps."""
-        patched = self.patches.work_so_far() if self.patches else None
-        patched = (self.fits.best if self.fits else None) or patched
-        if patched and not patched.shortfall and patched.verdict.trusted:
-            return patched
-        return self.network.work_so_far() or patched
+        best = self._best_on_the_host()
+        if best and best.verdict.trusted:
+            return best
+        return self.network.work_so_far() or best or self._unjudged()
+
+    def _best_on_the_host(self) -> Solution | None:
+        found = [one.best for one in (self.fits, self.patches) if one and one.best]
+        return min(found, key=rank, default=None)
+
+    def _unjudged(self) -> Solution | None:
+        return self.patches.work_so_far() if self.patches else None
 
     def best_effort(self) -> Solution:
         start = self.start
@@ -74,7 +86,7 @@ class Strategy:
         elif can_be_expanded(problem) and self.trainer.dimension > 1:
             methods.append(self._by_expansion)
         for method in methods:
-            if answer := method():
+            if answer := self._in_time(method):
                 found.append(answer)
                 if self._is_enough(answer) or self._is_hopeless(answer):
                     return answer
@@ -84,8 +96,14 @@ class Strategy:
         if is_ready and not self.trainer.out_of_time:
             found.append(self._judged_in_full(self.network.solve()))
         if not found:
-            return refusal(self.trainer)
+            return refusal(self.trainer, self._unjudged())
         return self._with_time_left(found)
+
+    def _in_time(self, method: Callable[[], Solution | None]) -> Solution | None:
+        """Work on the host is begun only if it should end in time, but that is an estimate."""
+        with dropped_when(lambda: self.trainer.is_overdue):
+            return method()
+        return self._best_on_the_host()
 
     def _with_time_left(self, found: list[Solution]) -> Solution:
         """An answer that will not do is no reason to stop while ``max_seconds`` allows more."""
@@ -99,7 +117,7 @@ class Strategy:
             if will_do or self._is_hopeless(best()) or trainer.out_of_time:
                 break
             if attempt == 0 and self.patches and self.patches.fits.was_cut_short:
-                found += filter(None, [self._by_patches(is_last=True)])
+                found += filter(None, [self._in_time(partial(self._by_patches, is_last=True))])
             elif trainer.compiling and trainer.affords_more:
                 trainer.seed = stage_seed(trainer.seed, attempt + 1)
                 self.network = NetworkController(trainer, self.tolerance, self.time, None)
@@ -125,8 +143,11 @@ class Strategy:
         return verdict.met_but_free or verdict.fitted_but_wrong
 
     def _affords_network(self) -> bool:
+        """If it may, its compilation is waited for as long as there is time."""
         trainer = self.trainer
-        return not trainer.out_of_time and network_seconds(trainer).step < trainer.deadline.left
+        needed = network_seconds(trainer)
+        least = 0 if may_be_compiled() else self.policy.surely_needed * needed.compiling
+        return not trainer.out_of_time and least + needed.step < trainer.deadline.left
 
     def _by_expansion(self) -> Solution | None:
         """For noisy readings alone, since exact ones allow more digits than it has."""
@@ -200,12 +221,32 @@ class Strategy:
 
     def _judged_in_full(self, solution: Solution) -> Solution:
         """The network's verdicts so far rest on its own step. A stage may see what that cannot."""
-        deadline = self.trainer.deadline
-        seconds = max(deadline.left, 0) + self.policy.grace
-        effort = min(STAGE.effort, seconds / self.policy.patches.first_pace)
-        if normalising_term(solution.problem) and has_fixed_levels(solution.problem):
-            solution = replace(solution, shortfall=ANY_LEVEL)
-        return judged(solution, verdict_on(solution, effort, self.network.evidence))
+        problem = solution.problem
+        if normalising_term(problem) and has_fixed_levels(problem):
+            solution = judged(replace(solution, shortfall=ANY_LEVEL), solution.verdict)
+        with dropped_when(lambda: self.trainer.is_overdue):
+            evidence = evidence_on(solution, self._stage_effort(), self.network.evidence)
+            solution = judged(solution, judge(problem, evidence))
+            return self._improved_by(evidence[0].estimate.stage, solution)
+        return solution
+
+    def _improved_by(self, stage: Model | None, solution: Solution) -> Solution:
+        """With the stage that judged it, if that is of use."""
+        policy = self.policy
+        is_done = self._is_enough(solution) or self._is_hopeless(solution) or solution.shortfall
+        if stage is None or solution.windows or is_done:
+            return solution
+        assert isinstance(stage.ansatz, PatchFields)
+        if costs(solution.problem, stage.ansatz.basis.value).bytes > policy.patches.most_bytes:
+            return solution
+        better = under_stage(solution, stage, self._stage_effort())
+        if better and error_bound(better) < policy.stage_gain * error_bound(solution):
+            return better
+        return solution
+
+    def _stage_effort(self) -> float:
+        seconds = max(self.trainer.deadline.left, 0) + self.policy.grace
+        return min(STAGE.effort, seconds / self.policy.patches.first_pace)
 
 
 def _is_much_better(one: Solution, other: Solution) -> bool:

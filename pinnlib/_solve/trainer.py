@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from .._internal.frozen import changed
-from .._methods.continuation import continuation
 from .._methods.gauss_newton import GaussNewton
 from .._methods.sampling import RAD, Resample
 from .._methods.settling import train_and_settle
@@ -20,7 +19,7 @@ from .._problem.readings import readings
 from .._problem.region import Box
 from .._train.batch import for_dimension
 from .._train.run import CHECK_EVERY
-from .._train.solution import Solution, with_history
+from .._train.solution import Solution
 from .._train.train import train
 from .._verdict.contrast import evened
 from .._verdict.decision import judged, verdict_on
@@ -28,7 +27,6 @@ from .._verdict.diagnosis import SOLVE
 from .._verdict.evidence import by_own_step, observed
 from .._verdict.limits import SCALES
 from .._verdict.scales import field_scales, noise_weights, unknown_scales
-from .layers import FACTOR, thickened
 from .network import first_network, widened
 from .policy import POLICY, Policy
 from .start import first_unknowns, values_of
@@ -63,6 +61,12 @@ class Trainer:
     @property
     def out_of_time(self) -> bool:
         return self.deadline.left < self._reserve + self.policy.verdict_seconds
+
+    @property
+    def is_overdue(self) -> bool:
+        policy = self.policy
+        overrun = max(policy.least_overrun, policy.overrun * (self.deadline.seconds or 0))
+        return self.deadline.left < -overrun
 
     @property
     def _reserve(self) -> float:
@@ -117,29 +121,6 @@ class Trainer:
     def window(self, problem: Problem, warm: Solution | None, steps: int, share: float) -> Solution:
         """Train one window of a march."""
         return _unless_interrupted(self._run(problem, warm or self.network, steps, share))
-
-    def through_layers(self) -> Solution | None:
-        """Reach a thin layer by continuation, if the equations suggest one."""
-        policy = self.policy
-        found = thickened(self.problem, self.natural, policy)
-        if found is None:
-            return None
-        easier, path = found
-        solution = continuation(
-            easier,
-            self.network,
-            GaussNewton(scale_rows=True, damping=policy.cold_damping),
-            path={FACTOR: path},
-            fit=train_and_settle,
-            steps=policy.layer_steps,
-            weights=noise_weights(self.problem),
-            seed=self.seed,
-            max_seconds=self._seconds(policy.layer_share),
-            checkpoints=self.checkpoints,
-            **self._sampling(pool=for_dimension(policy.layer_pools, self.dimension)),
-        )
-        solution = replace(with_history(solution, snapshots={}), shortfall="")
-        return self._kept(self._as_given(solution, self.problem))
 
     def _refitted(self, solution: Solution, growth: float = 1.0) -> Solution:
         """The fit with readings weighed by their noise, and too lightly to bend the equations."""
@@ -204,7 +185,7 @@ class Trainer:
             max_seconds=self._seconds(share),
             stop=self._stalled,
             checkpoints=self.checkpoints,
-            **self._sampling(self.policy.pool, growth),
+            **self._sampling(growth),
         )
         if steps:
             self.runs += 1
@@ -227,7 +208,7 @@ class Trainer:
             weights=noise_weights(scaled) | dict.fromkeys(scaled.equations, policy.faint_equations),
             seed=self.seed,
             max_seconds=self._seconds(policy.condition_share),
-            **self._sampling(policy.pool),
+            **self._sampling(),
         )
 
     def _imitation(self, earlier: Solution) -> Solution:
@@ -270,7 +251,7 @@ class Trainer:
     def _seconds(self, share: float) -> float | None:
         return self.deadline.share(share, less=self._reserve)
 
-    def _sampling(self, pool: int, growth: float = 1.0) -> dict[str, Any]:
+    def _sampling(self, growth: float = 1.0) -> dict[str, Any]:
         """``train``'s points and rules, which are the same for every window."""
         problem = self.problem
         points = dict.fromkeys(
@@ -281,7 +262,7 @@ class Trainer:
             sides = 1 if isinstance(edge, Box) else self.policy.sides
             usual = for_dimension(self.policy.edge_points, self.dimension)
             points[name] = edge.affordable(sides * usual)
-        adaptive = RAD(period=1, pool=pool, terms=problem.equations, lattice=True)
+        adaptive = RAD(period=1, pool=self.policy.pool, terms=problem.equations, lattice=True)
         return {"points": points, "rules": [adaptive, Resample(1, list(edges), lattice=True)]}
 
     def _stalled(self, losses: np.ndarray) -> str | None:

@@ -52,6 +52,7 @@ class Estimate:
         covariance: What the noise leaves in the unknowns, in the problem's order ...
         variances: ... and in the fields, (fields, N), at points of shape (coordinates, N).
         is_staged: Whether the step is a stage of patches, whose estimate is a close one.
+        stage: That stage's own fields, with the unknowns that it finds.
     """
 
     correction: np.ndarray
@@ -69,6 +70,7 @@ class Estimate:
     covariance: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
     variances: Callable[[np.ndarray], np.ndarray] | None = None
     is_staged: bool = False
+    stage: Model | None = None
 
 
 def estimate(

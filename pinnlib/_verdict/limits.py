@@ -193,7 +193,6 @@ class NaturalScales:
     balanced_to: float = 3  # ... to here
     step: float = 1 / 3  # the power of the ratio by which it moves; stable up to cubic terms
     most_rounds: int = 40  # enough for any ratio in float64
-    layer: float = 50  # highest derivatives this much weaker than the rest make a thin layer
     data_pull: float = 1e-2  # the weight of noisy data beside an equation's, to which they yield
     contrast: float = 30  # between leading coefficients; up to this, scaled rows cope
     contrast_points: int = 2048  # a hundred in each tail

@@ -284,30 +284,6 @@ def time_scale(problem: Problem, time: str, natural: FieldScales) -> float:
     return 1 / rate
 
 
-class SmallTerm(NamedTuple):
-    """An equation's highest derivatives, and their part in it beside that of the rest."""
-
-    arguments: list[str]
-    ratio: float
-
-
-@precision("float64")
-def small_terms(problem: Problem, natural: FieldScales) -> dict[str, SmallTerm]:
-    """The equations whose highest derivatives are so weak that a layer is likely."""
-    trial = _Trial(problem, problem.unknowns)
-    found = {}
-    for name in problem.equations:
-        _, parts = trial.parts(name, *natural.as_arrays())
-        top = max((d.order for d in parts), default=0)
-        highest = sum(part.sum() for d, part in parts.items() if d.order == top)
-        rest = sum(part.sum() for d, part in parts.items() if d.order < top)
-        if top > 1 and 0 < highest < rest / SCALES.layer:
-            found[name] = SmallTerm(
-                [d.name for d in parts if d.order == top], float(highest / rest)
-            )
-    return found
-
-
 def noise_weights(problem: Problem, pull: float = SCALES.data_pull) -> dict[str, float]:
     """For scaled rows: noisy data count by their precision, and together by ``pull``."""
     precisions = {}

@@ -100,7 +100,8 @@ def fitted_stage(
     before = earlier.truth if earlier else None
     fit = Fit(problem, basis, base, unknowns, scales, rng, earlier=before, last=last)
     found = _Reading(fit, subject, coarser, most_steps, rng)
-    own = fit.ansatz(found.step, np.zeros(len(problem.fields))).on_host
+    patches = fit.ansatz(found.step, np.zeros(len(problem.fields)))
+    own = patches.on_host
     truth = added(base, own)
     error = added(answer, truth, -1) if is_foreign else added(level(0 * fit.scales), own, -1)
     probes = found.probes.points
@@ -130,6 +131,7 @@ def fitted_stage(
         covariance=noise.covariance,
         variances=noise.variances,
         is_staged=True,
+        stage=Model.start(patches, fit.unknowns(found.step), problem),
     )
     finer = refined_axes(fit, found.minimum, truth if is_foreign else own)
     operations = fit.operations + is_foreign * fit.cost.operations

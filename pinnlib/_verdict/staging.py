@@ -6,6 +6,7 @@ from copy import replace
 
 import numpy as np
 
+from .._methods.boosting import Sum
 from .._methods.windows import HANDOVER
 from .._patches.basis import Axis, Basis, Polynomials
 from .._patches.costs import MAX_BYTES, costs
@@ -139,8 +140,9 @@ def _first_basis(subject: Subject, scales: np.ndarray) -> Basis:
     ansatz = subject.model.ansatz
     rng = np.random.default_rng(FRESH.seed)
     dimension = len(problem.domain.names)
-    if isinstance(ansatz, PatchFields):
-        return richer(problem, ansatz.basis.value)
+    latest = ansatz.latest if isinstance(ansatz, Sum) else ansatz
+    if isinstance(latest, PatchFields):
+        return richer(problem, latest.basis.value)
     if isinstance(ansatz, Foreign):
         return ansatz.nearest.value.basis.value
     axes = open_seams(problem, STAGE.first_cells[dimension])

@@ -1,16 +1,19 @@
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
 
-from pinnlib import MLP, RAD, CausalWeights, GaussNewton, gallery, train
+import pinnlib
+from pinnlib import MLP, RAD, Box, CausalWeights, GaussNewton, Problem, Term, gallery, solve, train
 from pinnlib._train import loop
 
 
@@ -58,6 +61,33 @@ def test_a_chunk_of_steps_never_calls_the_host(optimizer, monkeypatch):
     options = {"steps": 1, "points": {"pde": 20}, "rules": [RAD(), CausalWeights()]}
     train(gallery.convection().problem, MLP((3,)), optimizer, **options)
     assert "while" in programs[0] and not any(w in programs[0] for w in ("callback", "outfeed"))
+
+
+def test_a_simulated_gpu_makes_other_choices_and_gets_the_same_numbers(monkeypatch, float64):
+    span = Box(t=(0, 40))
+    terms = {
+        "swing": Term(span, lambda u, u_tt: u_tt + jnp.sin(u)),
+        "start": Term(span.at(t=0), lambda u, u_t: (u - 1, u_t)),
+    }
+    t = np.random.default_rng(0).uniform(0, 40, 2**16 + 1)
+    found = {}
+    for backend in ("cpu", "gpu"):
+        monkeypatch.setattr(jax, "default_backend", lambda name=backend: name)
+        marched = solve(Problem(span, "u", terms), tolerance=1e-4)
+        at = jax.jit(lambda t, marched=marched: marched(t=t)["u"])
+        assert ("callback" in at.lower(t).as_text()) == (backend == "cpu")
+        options = {"steps": 4, "points": {"swing": 512}, "rules": [RAD(2)], "dtype": "float64"}
+        trained = train(marched.problem, MLP((3,)), optax.sgd(0.01), **options)
+        found[backend] = np.append(at(t), trained.history.total)
+    np.testing.assert_allclose(found["gpu"], found["cpu"], atol=1e-10)
+
+
+def test_one_file_makes_the_choices_that_depend_on_the_device():
+    files = Path(pinnlib.__file__).parent.rglob("*.py")
+    asking = [
+        file.name for file in files if re.search(r"default_backend\(\)[^}]", file.read_text())
+    ]
+    assert asking == ["platform.py"]
 
 
 def test_a_bad_list_of_devices_is_refused():

@@ -26,6 +26,7 @@ from pinnlib import (
 from pinnlib._methods.stages import Deadline
 from pinnlib._solve.network_control import NetworkController
 from pinnlib._solve.policy import POLICY
+from pinnlib._solve.strategy import Strategy
 from pinnlib._solve.trainer import Trainer
 from pinnlib._verdict.scales import field_scales
 
@@ -279,7 +280,28 @@ def test_ctrl_c_between_runs_carries_the_last_solution(monkeypatch):
     assert history.outcome == "interrupted" and history.steps == 100
 
 
-@either_way
-def test_a_thin_layer_is_reached_from_a_thicker_one():
+@pytest.mark.parametrize("policy", [POLICY])
+def test_thin_layers():
     case = gallery.advection_diffusion(2000)
     assert case.max_error(solve(case.problem)) < 1e-3
+    terms = {
+        "front": Term(LINE, lambda u, u_x, u_xx: 1e-3 * u_xx + u * u_x),
+        "ends": Term(LINE.boundary(), lambda u, x: u - x),
+    }
+    x = np.geomspace(1e-5, 1, 50)
+    found = solve(Problem(LINE, "u", terms), tolerance=1e-6)(x=x)["u"]
+    np.testing.assert_allclose(found, np.tanh(x / 2e-3), atol=1e-5)
+
+
+@pytest.mark.parametrize("policy", [replace(POLICY, first_steps=20, steps=0, growths=())])
+def test_a_stage_of_patches_takes_away_a_networks_error(monkeypatch, tmp_path):
+    monkeypatch.setattr(Strategy, "_by_patches", lambda *_, **__: None)
+    problem = decay(lambda u, u_t, k: u_t + k * u, k=1)
+    solution, t = solve(problem), np.linspace(0, 2, 77)
+    network = replace(solution.model, ansatz=solution.model.ansatz.earlier.value)
+    error = lambda one: np.std(one(t=t)["u"] - np.exp(-1.5 * t)) / np.std(np.exp(-1.5 * t))
+    assert error(solution) < min(1e-9, error(replace(solution, model=network)) / 100)
+    assert solution.unknowns["k"] == pytest.approx(1.5, rel=1e-9)
+    save(solution, tmp_path / "staged.npz")
+    loaded = load(tmp_path / "staged.npz", problem)
+    assert error(loaded) == error(solution) and max(loaded.verdict.errors.values()) < 1e-9

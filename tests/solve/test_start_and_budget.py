@@ -90,7 +90,7 @@ def test_an_epidemic_that_magnifies_errors_a_millionfold_is_marched_saved_and_ma
 
 
 def test_many_fields():
-    case = tanks(12)
+    case = tanks(12)  # whose band is taken field by field
     assert case.varying_error(solve(case.problem, tolerance=1e-6)) < 1e-6
 
 
@@ -128,6 +128,31 @@ def test_a_compilation_that_outlasts_the_time_is_not_waited_for(monkeypatch):
     never = Event()
     assert not done_in_time(never.wait, Deadline(3))
     never.set()
+
+
+def test_a_time_that_cannot_hold_a_first_compilation_is_refused_without_waiting(monkeypatch):
+    monkeypatch.setattr(Deadline, "elapsed", property(lambda _: 0.0))
+    monkeypatch.setattr("pinnlib._solve.solve.POLICY", NETWORK)
+    monkeypatch.setattr("pinnlib._solve.strategy.may_be_compiled", lambda: False)
+    monkeypatch.setattr("pinnlib._solve.strategy.done_in_time", None)
+    with pytest.raises(UntrustedSolution, match=r"cannot hold one step.*About \d+ seconds"):
+        solve(BRATU, max_seconds=3)
+
+
+def test_a_verdict_that_outlasts_the_time_is_dropped_and_the_fit_is_kept(monkeypatch):
+    clock, finish = [0.0], PatchFits.solution
+
+    def slowly(*arguments):
+        clock[0] = 20.0
+        return finish(*arguments)
+
+    monkeypatch.setattr(Deadline, "elapsed", property(lambda _: clock[0]))
+    monkeypatch.setattr(PatchFits, "solution", slowly)
+    with pytest.raises(UntrustedSolution, match=r"ran out before.*About \d+ seconds") as caught:
+        solve(BRATU, max_seconds=10)
+    solution = caught.value.solution
+    assert solution(x=0.5)["u"] == pytest.approx(peak(2, (0, 4.79)), rel=1e-6)
+    assert abs(solution.error(x=0.5)["u"]) < 1e-6  # outside solve, nothing is late
 
 
 def test_solve_tries_again_while_it_has_time(monkeypatch):
