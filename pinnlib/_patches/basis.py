@@ -7,6 +7,7 @@ Everything works on NumPy arrays and on traced JAX arrays.
 from collections.abc import Iterable, Iterator, Sequence
 from copy import replace
 from functools import cache
+from itertools import pairwise
 from math import comb, isqrt, prod
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ WHITENING_POINTS = 4  # for each feature
 FAINTEST = 1e-4  # of the strongest combination of features; weaker ones would raise rounding error
 SHIFT = (0.3, 0.7)  # of a step; near zero, k and -k would nearly meet
 MANY_AXES = 4  # from where a patch has thousands of features
+LONG_RUN = 6  # points in a cell, from which it pays to take the cells one at a time
 DECAY = 3  # the power of its degree by which a polynomial is shrunk, so that damping smooths
 RADIANS_PER_DEGREE = 0.5  # of the shortest wave that a polynomial can follow across a cell
 
@@ -264,6 +266,10 @@ class Polynomials(Basis):
         if isinstance(self.degree, tuple):
             return _product_sums(self.axes, self.degree, points, coefficients[0], indices)
         if self.cells > 1 or len(self.axes) < MANY_AXES:
+            if isinstance(points, np.ndarray) and isinstance(coefficients, np.ndarray):
+                edges = np.flatnonzero(np.diff(self.cells_at(points), prepend=-1, append=-1))
+                if points.shape[1] >= LONG_RUN * len(edges):
+                    return self._sums_in_runs(points, coefficients, indices, edges)
             return super().sums(points, coefficients, indices)
         (first, rows), (second, columns) = self._halves(points, indices)
         xp = points.__array_namespace__()
@@ -271,6 +277,34 @@ class Polynomials(Basis):
         slots[rows, columns] = np.arange(len(rows))
         matrices = xp.pad(coefficients[0], ((0, 0), (0, 1))).take(slots, axis=1)
         return {i: xp.sum((first[i] @ matrices) * second[i], axis=2) for i in indices}
+
+    def _sums_in_runs(
+        self, points: Any, coefficients: Any, indices: Sequence[Index], edges: np.ndarray
+    ) -> dict[Index, AnyArray]:
+        """The points of each run lie in one cell, where the sum can be taken axis by axis."""
+        by_axis = []
+        slots = np.zeros((1, self.features), int)  # of each patch's features, among all products
+        for a, (axis, own) in enumerate(zip(self.axes, self._degrees, strict=True)):
+            order = max((index.count(a) for index in indices), default=0)
+            found = axis.polynomials(points[a], own.max(), order, self.smoothness)
+            _, patches, width = found[0].shape
+            by_axis.append([part.reshape(len(part), -1) for part in found])
+            along = width * np.arange(patches)[:, None] + own
+            slots = (patches * width * slots[:, None] + along).reshape(-1, self.features)
+        sizes = [own[0].shape[1] for own in by_axis]
+        fields = coefficients.shape[1]
+        products = np.zeros((prod(sizes), fields))
+        sums: dict[Index, Any] = {i: np.empty((fields, points.shape[1])) for i in indices}
+        for nodes, run in zip(self.nodes_at(points[:, edges[:-1]]), pairwise(edges), strict=True):
+            rows = slice(*run)
+            products[slots] = coefficients[nodes].swapaxes(1, 2)
+            for index, total in sums.items():
+                first, *others = (own[index.count(a)][rows] for a, own in enumerate(by_axis))
+                rest = first @ products.reshape(sizes[0], -1)
+                for factor in others:
+                    rest = (factor[:, None] @ rest.reshape(*factor.shape, -1))[:, 0]
+                total[:, rows] = rest.T
+        return sums
 
     def derivatives(self, points: AnyArray, indices: Iterable[Index]) -> dict[Index, AnyArray]:
         if self.cells > 1 or len(self.axes) < MANY_AXES or isinstance(self.degree, tuple):

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.random import Generator
 
 from .._internal.aliases import AnyArray, Tables
-from .._internal.chunks import require_room
+from .._internal.chunks import divide_up, require_room
 from .._internal.indices import COMBINED, Index
 from .._internal.inputs import by_name, require_known, whole_number
 from .._networks.ansatz import Ansatz, Model
@@ -42,6 +42,7 @@ CELLS = {1: 6, 2: 3, 3: 1}  # so that train's default points are twice the coeff
 LIGHTER = 2  # degrees fewer where a parameter's count half, which keeps the features about as many
 MOST_FOR_ONE = 7  # coordinates of a single patch; with more, only a low degree can be afforded
 FEWEST_POINTS = 256  # at a time, or the calls would cost more than the work
+POINTS_BY_AXIS = 1024  # at a time for polynomials, which are summed without forming the features
 ENTRIES = 2**16  # of the basis at a time on the host, which stay in the cache
 
 
@@ -143,12 +144,18 @@ class PatchFields(ClosedForm):
         indices = list(indices)
         if not points.size:
             return {index: np.zeros((len(self.offsets.value), 0)) for index in indices}
-        entries = points.shape[1] * self.coefficients[0].size * 2 ** len(points)
-        chunks = np.array_split(
-            points, 1 + min(entries // ENTRIES, points.shape[1] // FEWEST_POINTS), axis=1
+        basis = self.basis.value
+        size = max(ENTRIES // (self.coefficients[0].size * 2 ** len(points)), FEWEST_POINTS)
+        if isinstance(basis, Polynomials) and isinstance(basis.degree, int):
+            size = max(size, POINTS_BY_AXIS)
+        order = np.argsort(
+            basis.cells_at(points).astype(np.min_scalar_type(basis.cells)), stable=True
         )
-        parts = [self.derivatives(chunk, indices) for chunk in chunks]
-        return {index: np.hstack([part[index] for part in parts]) for index in indices}
+        found = {index: np.empty((len(self.offsets.value), len(order))) for index in indices}
+        for rows in np.array_split(order, divide_up(len(order), size)):
+            for index, values in self.derivatives(points[:, rows], indices).items():
+                found[index][:, rows] = values
+        return found
 
     def sparse_jacobian(
         self, objective: Objective, model: Model, points: Tables
