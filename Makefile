@@ -5,7 +5,7 @@ TOOL := PYTHONPATH=. $(RUN) python book/_tools
 PYTEST := $(RUN) pytest -n 2 --dist loadgroup --no-loadscope-reorder
 CHAPTERS ?= $(wildcard book/*.ipynb)
 
-.PHONY: book test unit lint chapters address colab mutations stale
+.PHONY: book test unit lint chapters address colab installs mutations stale
 
 book: $(UV)
 	$(RUN) jupyter-book build . --warningiserror --nitpick --keep-going
@@ -29,6 +29,9 @@ chapters: $(UV)
 
 colab: $(UV)
 	$(TOOL)/like_colab.py $(UV) $(CHAPTERS)
+
+installs: book
+	$(TOOL)/installs.py $(UV)
 
 mutations: $(UV)
 	$(TOOL)/mutations.py

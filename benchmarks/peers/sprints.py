@@ -20,6 +20,7 @@ def sprint(problem: str, seed: int) -> Row:
     job = {"problem": problem, "seed": seed, "goal": GOAL}
     ((seconds, error),) = measure("pinnlib", **job)["curve"]
     found: Row = {"pinnlib": seconds, "error": error}
+    found["classical"] = measure("finite differences", **job)["curve"][0]
     for peer in PEERS:
         curve = measure(peer, **job, limit=PATIENCE * seconds)["curve"]
         found[peer] = next((time for time, own in curve if own <= GOAL), None)

@@ -19,7 +19,7 @@ from .problems import FIRST_GUESS, RACES
 from .timing import Stopwatch, serve
 
 warnings.simplefilter("ignore")  # the ansatz holds the conditions that jinns would miss
-WARMED_UP = ("burgers", "wave", "allen_cahn")  # where Broyden does better after Adam
+WARMED_UP = ("burgers", "wave", "allen_cahn", "fisher", "klein_gordon")  # by Adam, before Broyden
 
 
 def build(
@@ -42,8 +42,9 @@ def build(
             read = lambda suffix: reduce(along, suffix, lambda x: u(x, params))(point)
             return race.residual(jnp, read, params.eq_params.c, *point)
 
-    (low, high), pool = race.ranges["x"], 50 * count if fresh else count
-    box = {"key": keys[1], "n": pool, "dim": 1, "min_pts": (low,), "max_pts": (high,)}
+    lower, upper = zip(*(ends for c, ends in race.ranges.items() if c != "t"), strict=True)
+    pool = 50 * count if fresh else count
+    box = {"key": keys[1], "n": pool, "dim": len(lower), "min_pts": lower, "max_pts": upper}
     options: dict[str, Any] = {"init_params": params}
     if timed:
         batch = count if fresh else None

@@ -15,6 +15,7 @@ from pinnlib._methods.windows import HANDOVER
 from pinnlib._solve import trainer
 from pinnlib.gallery import Case
 
+from . import unseen
 from .problems import FIRST_GUESS, RACES, SENSORS, beam_source, bump, heat_source
 from .timing import Stopwatch, serve
 
@@ -50,6 +51,7 @@ CASES: dict[str, Callable[[], Case]] = {
     **{name: getattr(gallery, name) for name in ("poisson", "burgers", "wave", "allen_cahn")},
     "fourth_order": fourth_order,
     "inverse": inverse,
+    **unseen.CASES,
 }
 
 
