@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 
@@ -50,10 +51,44 @@ def evaluation(windows: int) -> Feature:
     return prepare
 
 
+def swinging(size: int) -> pinnlib.Problem:
+    """A rod that is warmed and cooled at one end, for this many periods, and radiates."""
+    rod = pinnlib.Box(t=(0, size), x=(0, 1))
+    terms = {
+        "heat": pinnlib.Term(rod, lambda u, u_t, u_xx: u_t - 0.2 * u_xx + u**3),
+        "start": pinnlib.Term(rod.at(t=0), lambda u: u),
+        "ends": pinnlib.Term(rod.boundary(), lambda u, t, x: u - x * jnp.sin(jnp.pi * t) ** 4),
+    }
+    return pinnlib.Problem(rod, ["u"], terms)
+
+
+def solving(size: int) -> Callable[[], Any]:
+    return partial(pinnlib.solve, swinging(size), tolerance=1e-4)
+
+
+def on_solved(use: Callable[..., Any]) -> Feature:
+    def prepare(size: int) -> Callable[[], Any]:
+        solution = solving(size)()
+        return lambda: use(replace(solution))
+
+    return prepare
+
+
+def patches_evaluation(size: int) -> Callable[[], Any]:
+    t, x = np.random.default_rng(0).random((2, 100_000 * size))
+    return partial(solving(1)(), t=t, x=x)
+
+
+def auditing(size: int) -> Callable[[], Any]:
+    solution = solving(size)()
+    off = lambda t, x: solution(t=t, x=x)["u"] + 0.01 * np.sin(3 * x + t)
+    return lambda: pinnlib.audit(solution.problem, u=off).verdict
+
+
 def round_trip(solution: pinnlib.Solution) -> None:
     with tempfile.TemporaryDirectory() as folder:
         pinnlib.save(solution, Path(folder, "file"))
-        pinnlib.load(Path(folder, "file"), PROBLEM)
+        pinnlib.load(Path(folder, "file"), solution.problem)
 
 
 def reservoir(size: int) -> Callable[[], Any]:
@@ -87,6 +122,13 @@ FEATURES: dict[str, Feature] = {
     "study (2 seeds)": seeds,
     "evaluation (100,000 points)": evaluation(0),
     "the same, over 50 windows": evaluation(50),
+    "solve (one period)": solving,
+    "its verdict": on_solved(lambda solution: solution.verdict),
+    "its error map": on_solved(lambda solution: solution.error(t=0.5, x=0.5)),
+    "its diagnosis": on_solved(pinnlib.diagnose),
+    "its saving and loading": on_solved(round_trip),
+    "its evaluation (100,000 points)": patches_evaluation,
+    "audit": auditing,
     "reservoir (3,000 samples)": reservoir,
     "import": lambda _: partial(subprocess.run, [sys.executable, "-c", "import pinnlib"]),
 }

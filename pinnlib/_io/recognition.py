@@ -2,16 +2,14 @@
 
 from collections.abc import Mapping
 from copy import replace
-from functools import partial
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import equinox as eqx
 import jax
 import numpy as np
-from jax import Array
 
-from .._internal.aliases import Columns, Params, Tables
-from .._internal.chunks import count_points, in_chunks
+from .._internal.aliases import Columns, Tables
+from .._internal.chunks import count_points
 from .._internal.frozen import changed
 from .._internal.lattice import lattice
 from .._internal.precision import cast, precision
@@ -19,13 +17,13 @@ from .._problem.place import Place
 from .._problem.problem import Problem
 from .._problem.region import Region
 from .._shapes.integral import Integral
-from .._train.objective import Objective, Rows
+from .._train.evaluation import evaluate_table
+from .._train.objective import Objective
 from .._train.solution import Solution
 from .._verdict.features import find_features
 from .outlines import DOMAIN, PART, Outline, fits, is_outlined, outlines, places_of
 
 PROBES = 2048  # on each region: eight in any feature that does not count as narrow
-CHUNK = 4 * PROBES  # of a long table at a time
 GROWTH = 10  # of the residual in narrow features, which is only a rough integral
 SHAKE = 1.01  # off the solution, residuals are no mere rounding error, so machines agree on them
 SAME = 1e-6  # of a number; allows for data that were kept in float32
@@ -162,19 +160,20 @@ def _narrow(solution: Solution, name: str) -> _Narrow | None:
     return _Narrow(features.points, features.shares.sum(), integral)
 
 
+@precision("float64")
 def _residuals(solution: Solution, points: Tables) -> dict[str, np.ndarray]:
+    """On the host, since patches take far longer to compile than to evaluate."""
+    problem = solution.problem
     shaken = jax.tree.map(lambda a: SHAKE * a if eqx.is_inexact_array(a) else a, solution.model)
-    objective, params = cast(Objective.split(solution.problem, shaken), np.float64)
-    with precision("float64"):
-        return jax.device_get(_chunked_residuals(objective, params, points))
-
-
-@eqx.filter_jit
-def _chunked_residuals(objective: Objective, params: Params, points: Tables) -> Rows:
-    def residuals(name: str, part: Columns) -> Array:
-        return objective.residuals(params, {name: part})[name]
-
-    return {name: in_chunks(partial(residuals, name), points[name], CHUNK) for name in points}
+    objective, params = cast(Objective.split(problem, shaken), np.float64)
+    model = jax.device_get(objective.model(params))  # with its unknowns within their bounds
+    found = {}
+    for name, own in points.items():
+        place = problem.terms[name].place
+        table = jax.device_get(place.expand(dict(own)))
+        values: Any = evaluate_table(problem, model, "float64", problem.expressions[name], table)
+        found[name] = np.asarray(place.combine(values))
+    return found
 
 
 def _same_place(ours: Place, theirs: Place) -> bool:

@@ -17,7 +17,14 @@ from .._patches.fields import Fields, added, fields_of, level
 from .._patches.fitting import is_linear
 from .._patches.network import PatchFields
 from .._train.solution import Solution
-from .._verdict.evidence import by_own_steps, is_expanded, is_patches, subjects_of, takes_a_stage
+from .._verdict.evidence import (
+    by_own_steps,
+    is_expanded,
+    is_patches,
+    parts_of,
+    subjects_of,
+    takes_a_stage,
+)
 from .._verdict.limits import STAGE, TRUST
 from .._verdict.linearisation import moved
 from .._verdict.refit import refit
@@ -64,6 +71,9 @@ class ErrorMap:
         order = np.argsort([span[0] for span in spans]) if spans else [0]
         self.edges = np.unique(spans)[1:-1]
         with one_blas_thread(), np.errstate(all="ignore"):  # a run that diverged overflows
+            if known := _from_verdict(solution):
+                self.pieces = [known[k] for k in order]
+                return
             self.subjects = subjects_of(solution)
             self.stages = self._stages(solution)
             pieces = self._pieces(solution)
@@ -126,6 +136,17 @@ class ErrorMap:
         doubts = [np.max(stage.doubt / subject.survey.variation) for stage, subject in pairs]
         self.is_doubtful = max(doubts) > STAGE.rounded
         return staged
+
+
+def _from_verdict(solution: Solution) -> list[Fields]:
+    """Patches that are trusted owe that to a stage, which need not be fitted again."""
+    parts = parts_of(solution)
+    if not isinstance(parts[0].model.ansatz, PatchFields) or not solution.verdict.trusted:
+        return []
+    stages = solution.verdict._stages
+    zero = level(np.zeros(len(solution.problem.fields)))
+    found = [added(zero, fields_of(solution.problem, one.ansatz), -1) for one in stages]
+    return found if len(found) == len(parts) else []
 
 
 def _anew(solution: Solution, pairs: Sequence[tuple[Stage, Subject]]) -> Fields | None:

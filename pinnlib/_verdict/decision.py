@@ -88,6 +88,7 @@ def judge(
         correlations=_correlations(first.covariance),
         missing={name: term.missing for name, term in problem.terms.items() if term.missing},
         _variances=first.variances if uncertainties.any() else None,
+        _stages=tuple(one.stage for one in estimates if one.stage),
     )
     notes = [
         f"{name!r} is constant, or nearly, so it is judged by its size."

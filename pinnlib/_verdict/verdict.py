@@ -7,6 +7,7 @@ import numpy as np
 
 from .._internal.displayed import Displayed
 from .._methods.windows import HANDOVER
+from .._networks.ansatz import Model
 from .limits import TRUST
 
 type Variances = Callable[[np.ndarray], np.ndarray]
@@ -90,6 +91,7 @@ class Verdict(Displayed):
     correlations: tuple[tuple[float, ...], ...] = ()
     missing: dict[str, int] = field(default_factory=dict)
     _variances: Variances | None = field(default=None, repr=False, compare=False)  # from noise
+    _stages: tuple[Model, ...] = field(default=(), repr=False, compare=False)  # one for each window
 
     @property
     def limit(self) -> float:
