@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import qmc
 
+from pinnlib import gallery
+
 from .. import inputs
 from . import blocks, cut_cells, flows, spectral, triangles, waves
 
@@ -40,6 +42,11 @@ def _square(low: float, high: float, **others: tuple[float, float]) -> dict[str,
     return {"x": (low, high), "y": (low, high), **others}
 
 
+def _chaotic(refine: int, t: Any, x: Any) -> dict[str, Any]:
+    """The gallery's own reference, stored since it takes a while."""
+    return {"u": gallery.kuramoto_sivashinsky("chaotic", refine=refine).reference(t=t, x=x)}
+
+
 RECIPES = {
     "Burgers 2d-C": Recipe(spectral.burgers_2d_c, (512, 768, 1024), _square(0, 4, t=(0, 1))),
     "Poisson 2d-C": Recipe(
@@ -60,11 +67,12 @@ RECIPES = {
         _beside(inputs.HOT_PIPES + inputs.WARM_PIPES),
     ),
     "Heat 2d-LT": Recipe(spectral.heat_2d_lt, (192, 256, 384), _square(0, 1, t=(0, 100))),
-    "NS 2d-C": Recipe(flows.ns_2d_c, (5, 7, 9), _square(0, 1)),
+    "NS 2d-C": Recipe(flows.ns_2d_c, (7, 9, 11), _square(0, 1)),
     "NS 2d-CG": Recipe(
         flows.ns_2d_cg, (5, 7, 9), {"x": (0, 4), "y": (0, 2)}, lambda x, y: (x > 2) | (y < 1)
     ),
     "NS 2d-LT": Recipe(flows.ns_2d_lt, (4, 6, 8), {"x": (0, 2), "y": (0, 1), "t": (0, 5)}),
-    "Wave 2d-CG": Recipe(waves.wave_2d_cg, (128, 256, 512), _square(-1, 1, t=(0, 5))),
+    "Wave 2d-CG": Recipe(waves.wave_2d_cg, (256, 512, 1024), _square(-1, 1, t=(0, 5))),
     "Gray-Scott": Recipe(spectral.gray_scott, (256, 384, 512), _square(-1, 1, t=(0, 200))),
+    "Kuramoto-Sivashinsky": Recipe(_chaotic, (1, 2), {"x": (0, 2 * np.pi), "t": (0, 1)}),
 }

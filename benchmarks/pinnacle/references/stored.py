@@ -34,7 +34,9 @@ def together(found: dict[str, Any], truth: dict[str, Any]) -> float:
 
 def worst(found: dict[str, Any], truth: dict[str, Any]) -> float:
     """The largest of the fields' root-mean-square errors, each over its standard deviation."""
-    squares = [np.mean((found[name] - values) ** 2) / values.var() for name, values in truth.items()]
+    squares = [
+        np.mean((found[name] - values) ** 2) / values.var() for name, values in truth.items()
+    ]
     return float(np.sqrt(np.max(squares)))
 
 

@@ -133,9 +133,9 @@ def _driven(mass: Any, stiffness: Any, load: Any, cells: int) -> tuple[Any, Any]
 def heat_2d_cg(cells: int, t: Any, x: Any, y: Any) -> dict[str, Any]:
     plate = Plate(16, 24, inputs.HOT_PIPES + inputs.WARM_PIPES, cells)
     levels = [0.1] + [5] * len(inputs.HOT_PIPES) + [1] * len(inputs.WARM_PIPES)
-    edge = plate.basis.boundary(np.concatenate(plate.edges))
-    load = _load(edge, np.repeat(levels, [len(facets) for facets in plate.edges])[:, None])
-    stiffness = laplace.assemble(plate.basis) + _mass(edge)
+    edges = [plate.basis.boundary(facets) for facets in plate.edges]
+    load = sum(map(_load, edges, levels))
+    stiffness = laplace.assemble(plate.basis) + sum(map(_mass, edges))
     rates, shapes = _driven(_mass(plate.basis), stiffness, load, cells)
     amounts = -np.expm1(-rates * t[:, None]) / rates
     return {"u": (plate.probe(x, y) @ shapes * amounts).sum(axis=1)}
