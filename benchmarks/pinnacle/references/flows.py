@@ -16,7 +16,7 @@ from .stepping import between
 
 VISCOSITY = 0.01
 # By order: the weights of the new and the earlier states, and those that extrapolate the earlier.
-BACKWARD = [
+BACKWARD: Any = [
     ([1, -1], [1]),
     ([3 / 2, -2, 1 / 2], [2, -1]),
     ([11 / 6, -3, 3 / 2, -1 / 3], [3, -3, 1]),
