@@ -40,6 +40,7 @@ parts:
       - file: book/glossary
       - file: book/findings
       - file: book/benchmarks
+      - file: book/pinnacle
       - file: book/api
       - file: book/bibliography
       - file: book/contributing

@@ -1,4 +1,4 @@
-"""Rewrite the tables and the figure of book/benchmarks.md from the result files."""
+"""Rewrite the tables and the figure of the book's pages of benchmarks from the result files."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -14,12 +14,15 @@ from .breadth import FEATURES
 from .measuring import Row, results
 from .peers.audits import WITH_DEEPXDE
 from .peers.sprints import PATIENCE, PEERS
+from .pinnacle import tables as pinnacle_tables
 from .shapes import TASKS
 from .tolerance import REQUESTS
 from .unseen_problems import UNSEEN
 from .user_problems import CASES, TARGETS
+from .wording import duration, short
 
-PAGE = Path(__file__).parents[1] / "book/benchmarks.md"
+BOOK = Path(__file__).parents[1] / "book"
+PAGES = [BOOK / "benchmarks.md", BOOK / "pinnacle.md"]
 Table = list[list[Any]]
 
 # Row: its name, and what was published.
@@ -51,16 +54,8 @@ ACCURACY = {
 }
 
 
-def short(number: float) -> str:
-    return f"{number:.1e}".replace("e-0", "e-").replace("e+00", "")
-
-
 def titled(name: str) -> str:
     return name.replace("_", " ").capitalize().replace("Allen cahn", "Allen-Cahn")
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.2g} s"
 
 
 def grouped(rows: Iterable[Row], key: str) -> dict[Any, list[Row]]:
@@ -373,7 +368,7 @@ TABLES: dict[str, Callable[[], Table]] = {
         for f in (accuracy, cases, calibration, fits, steps, newton_parts, newton_growth, breadth)
     },
     **{f.__name__: f for f in (tolerance, shapes, meshes, deadlines, audits, sprints)},
-    **{f.__name__: f for f in (classical_fits, functions, evaluation)},
+    **{f.__name__: f for f in (classical_fits, functions, evaluation, *pinnacle_tables.TABLES)},
     "race_errors": lambda: race_table(lambda run: run["curve"][-1][1], short),
     "race_memory": lambda: race_table(
         lambda run: run["GB"], lambda gb: f"{gb:.1f} GB", ratios=False
@@ -407,9 +402,10 @@ def draw_races() -> None:
     ax.figure.legend(
         [lines[s] for s in solvers], solvers, loc="outside lower center", ncols=3, frameon=False
     )
-    ax.figure.savefig(PAGE.with_name("_static") / "races.png")
+    ax.figure.savefig(BOOK / "_static/races.png")
 
 
 if __name__ == "__main__":
-    PAGE.write_text(rendered(PAGE.read_text("utf-8")), "utf-8")
+    for page in PAGES:
+        page.write_text(rendered(page.read_text("utf-8")), "utf-8")
     draw_races()
