@@ -67,6 +67,7 @@ def test_sixth_derivative_of_a_known_function(float64):
     np.testing.assert_allclose(square[(0,) * 6][0], ((1 + 2j) ** 6 * np.exp((1 + 2j) * x)).imag)
 
 
+@pytest.mark.optimised
 @given(st.floats(-1e5, 1e5))
 def test_the_fast_sine_and_cosine_are_exact_to_rounding(angle):
     with precision("float64"):
@@ -132,6 +133,7 @@ def test_a_combination_and_its_gradient_in_the_parameters(activation, float64):
         np.testing.assert_allclose(a, b, rtol=1e-9, atol=1e-13)
 
 
+@pytest.mark.optimised
 def test_tanh_saturates_without_overflow(float64):
     jet = Jet.of_coordinates(jnp.array([[-1e4, 1e4]]), [(0, 0)]).elementwise(jnp.tanh)
     np.testing.assert_array_equal([jet.value[0], jet[0, 0][0]], [[-1, 1], [0, 0]])

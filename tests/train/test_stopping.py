@@ -28,6 +28,7 @@ from pinnlib._internal import progress
 from pinnlib._methods.stages import Deadline
 from pinnlib._solve.policy import POLICY
 from pinnlib._train import run
+from pinnlib._train.batch import PointCounts
 from pinnlib._train.solution import with_history
 
 SPAN = Box(t=(0, 60))
@@ -36,7 +37,15 @@ TERMS = {
     "start": Term(SPAN.at(t=0), lambda u, u_t: (u - 1, u_t)),
 }
 SWING = Problem(SPAN, "u", TERMS, constants={"k": 1})
-NETWORK = replace(POLICY, patches=replace(POLICY.patches, most_bytes=0))
+# No patches, and a network that is just large enough to be trusted.
+NETWORK = replace(
+    POLICY,
+    patches=replace(POLICY.patches, most_bytes=0),
+    sine_widths={1: (8, 8)},
+    points=PointCounts(inside={1: 150}, on_edges={}),
+    most_window_steps=100,
+    fewest_window_steps=60,
+)
 
 
 def whole_and_right_or_untrusted(solution):

@@ -118,6 +118,7 @@ def test_an_outer_table_serves_both_precisions_in_full():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.optimised
 def test_elementary_functions_are_right_inside_the_compiled_loop(dtype, untrained):
     x, names = np.linspace(0.01, 0.99, 333), ["arctan", "arcsin", "tan", "exp", "log", "sinh"]
     term = lambda f: Term(
@@ -224,6 +225,7 @@ def test_importing_changes_no_setting_and_loads_no_plotting():
 
 
 @pytest.mark.parametrize("shape", [(1, 300), (200, 300)])
+@pytest.mark.optimised
 def test_matrix_products_have_full_precision_whatever_jax_was_told(shape):
     rng = np.random.default_rng(0)
     a, b = np.float32(rng.random(shape)), np.float32(rng.random((300, 500)))
@@ -290,5 +292,7 @@ def test_the_stages_of_boosted_windows_share_the_time(monkeypatch):
     monkeypatch.setattr("pinnlib._methods.boosting.train", spy)
     monkeypatch.setattr(Deadline, "elapsed", property(lambda self: 0.0))
     options = {"windows": 2, "steps": 1, "fit": boost, "warm_start": False, "max_seconds": 60}
-    march(gallery.convection(1).problem, [MLP((2,))] * 3, optax.sgd(0), **options)
+    span = Box(t=(0, 1))
+    terms = {"law": Term(span, lambda u_t: u_t), "start": Term(span.at(t=0), lambda u: u)}
+    march(Problem(span, ["u"], terms), [CONSTANT] * 3, optax.sgd(0), **options)
     assert given[:3] == [10, 15, 30]

@@ -79,9 +79,10 @@ def test_chaos_amplifies_what_each_window_hands_on():
     network, newton = MLP((10, 10), "sin", first_gain=2), GaussNewton(scale_rows=True, damping=1e-3)
     problem = case.problem.replace(scales=dict.fromkeys("xyz", 10))
     solution = march(problem, network, newton, windows=40, steps=40, first_steps=200)
-    assert case.varying_error(solution) > 0.01 and not solution.verdict.trusted
+    diagnosis = diagnose(solution)  # its verdict is the solution's, which need not be found twice
+    assert case.varying_error(solution) > 0.01 and not diagnosis.solution.verdict.trusted
     assert all(window.solution.verdict.trusted for window in solution.windows[:10])
-    assert diagnose(solution).causes[0] == "amplified errors"
+    assert diagnosis.causes[0] == "amplified errors"
 
 
 def test_conditions_that_clash_along_an_edge_are_named():
