@@ -12,6 +12,8 @@ SETTING = "jax_disable_most_optimizations"
 # These train for long, or judge the accuracy that users get, so they keep users' settings too.
 OPTIMISED = (
     "tests/book/",
+    "tests/fits/",
+    "tests/patches/",
     "tests/solve/",
     "tests/verdict/test_diagnosis.py",
     "tests/verdict/test_fits.py",
