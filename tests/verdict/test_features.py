@@ -57,6 +57,7 @@ SOURCES = {
 }
 
 
+@pytest.mark.optimised
 @pytest.mark.parametrize("kind", SOURCES)
 @settings(max_examples=8)
 @given(st.floats(0.01, 0.99), st.floats(0.01, 0.99), st.floats(-8, -3))
