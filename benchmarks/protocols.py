@@ -7,14 +7,25 @@ from functools import partial
 
 from pinnlib import gallery, study
 
-from . import boosting_protocols, ntk_protocols, time_protocols
+from . import (
+    boosting_protocols,
+    causal_protocols,
+    ntk_protocols,
+    sampling_protocols,
+    small_boosting_protocols,
+    time_protocols,
+)
 from .provenance import made_with
 
-PROTOCOLS = {
-    protocol.__name__: protocol
-    for module in (ntk_protocols, boosting_protocols, time_protocols)
-    for protocol in module.PROTOCOLS
-}
+MODULES = (
+    ntk_protocols,
+    sampling_protocols,
+    small_boosting_protocols,
+    boosting_protocols,
+    causal_protocols,
+    time_protocols,
+)
+PROTOCOLS = {protocol.__name__: protocol for module in MODULES for protocol in module.PROTOCOLS}
 
 
 def main() -> None:
