@@ -38,7 +38,8 @@ def gaussian_field() -> np.ndarray:
 def blocks() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each block's conductivity, its even source, and the height of its humped one."""
     rng = np.random.default_rng(SEED)
-    conductivity = np.exp(rng.uniform(*np.log(CONDUCTIVITIES), (BLOCKS, BLOCKS)))
+    low, high = np.log(CONDUCTIVITIES)
+    conductivity = np.exp(rng.uniform(low, high, (BLOCKS, BLOCKS)))
     even, humped = rng.uniform(-1, 1, (2, BLOCKS, BLOCKS))
     return conductivity, even, humped
 

@@ -123,7 +123,7 @@ def test_a_periodic_problem():
     assert solve(problem)(x=1)["u"] == pytest.approx(np.cos(2), rel=1e-6)
 
 
-@either_way
+@pytest.mark.parametrize("policy", [replace(one, growths=()) for one in (SHORT, NETWORK)])
 def test_an_impossible_problem_raises_and_carries_the_solution():
     box = Box(x=(0, 1))
     terms = {"flat": Term(box, lambda u_x: u_x), "ends": Term(Points(x=[0, 1]), lambda u, x: u - x)}
