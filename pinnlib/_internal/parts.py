@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from .._problem.problem import Problem
     from .._problem.region import Region
 
+FEW_PARTS = 4  # with more, each is so small that its field is best handled apart from the others
+
 
 def homes(problem: Problem) -> list[Region]:
     """For each field, its part or else the domain. In a window of a march, so is its time."""
@@ -35,6 +37,10 @@ def distinct_homes(problem: Problem) -> list[tuple[Region, list[int]]]:
         _, rows = found.setdefault(id(home), (home, []))
         rows.append(row)
     return list(found.values())
+
+
+def has_many_parts(problem: Problem) -> bool:
+    return len(set(map(id, problem.parts.values()))) > FEW_PARTS
 
 
 def presence(problem: Problem, columns: Mapping[str, AnyArray]) -> np.ndarray | None:

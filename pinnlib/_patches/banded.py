@@ -32,14 +32,27 @@ class Rows(NamedTuple):
     edges: np.ndarray  # where each run begins, and the last ends
     border: np.ndarray  # (N, unknowns and singular features)
     stand_in: "Rows | None" = None  # for integrals, which touch every block: a part of each
+    touches: np.ndarray | None = None  # which columns of the border it holds, if not all
+
+    @property
+    def touched_border(self) -> np.ndarray:
+        return np.ones(self.border.shape[1], bool) if self.touches is None else self.touches
+
+    def with_whole_border(self) -> "Rows":
+        if self.touched_border.all():
+            return self
+        border = np.zeros((len(self.border), len(self.touched_border)))
+        border[:, self.touched_border] = self.border
+        return self._replace(border=border, touches=None)
 
     @property
     def squares(self) -> np.ndarray:
         """Each row's squared norm."""
-        return np.einsum("ntf,ntf->n", self.values, self.values) + np.sum(self.border**2, axis=1)
+        of_border = np.einsum("nk,nk->n", self.border, self.border)
+        return np.einsum("ntf,ntf->n", self.values, self.values) + of_border
 
     def times(self, step: "Step") -> np.ndarray:
-        product = self.border @ step.border
+        product = self.border @ step.border[self.touched_border]
         for touched, (a, b) in zip(self.blocks, pairwise(self.edges), strict=True):
             product[a:b] += self.values[a:b].reshape(b - a, -1) @ step.blocks[touched].ravel()
         return product
@@ -93,14 +106,16 @@ def transposed_times(
 ) -> Step:
     """Jᵀr."""
     total = Step(
-        np.zeros((blocks, jacobian[0].values.shape[2])), np.zeros(jacobian[0].border.shape[1])
+        np.zeros((blocks, jacobian[0].values.shape[2])), np.zeros(len(jacobian[0].touched_border))
     )
     for rows, r in zip(jacobian, residuals, strict=True):
+        if not r.any():
+            continue
         _, touched, features = rows.values.shape
         flat = rows.values.reshape(len(r), -1)
         sums = [r[a:b] @ flat[a:b] for a, b in pairwise(rows.edges)]
         np.add.at(total.blocks, rows.blocks, np.reshape(sums, (len(sums), touched, features)))
-        total.border[:] += r @ rows.border
+        total.border[rows.touched_border] += r @ rows.border
     return total
 
 

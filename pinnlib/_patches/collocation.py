@@ -152,22 +152,24 @@ class Collocation:
         if self.copies > 1:
             values = np.concatenate(np.split(values, self.copies), axis=2)
         size = self.basis.corner_features
-        border = np.zeros((self.points.shape[1], len(unknowns) + size * len(self.singular)))
+        is_taken = np.array([corner.field in by_field for corner in self.basis.corners], bool)
+        border = np.zeros((self.points.shape[1], len(unknowns) + size * is_taken.sum()))
         for k, (name, scale) in enumerate(unknowns.items()):
             if name in slopes:
                 border[:, k] = scale * signs * slopes[name][component]
-        for k, (corner, features) in enumerate(zip(self.basis.corners, self.singular, strict=True)):
+        for k, taken in enumerate(np.flatnonzero(is_taken)):
             first = len(unknowns) + k * size
-            for index, slope in by_field.get(corner.field, ()):
+            features = self.singular[taken]
+            for index, slope in by_field[self.basis.corners[taken].field]:
                 border[:, first : first + size] += slope[:, None] * features[index]
         if self.copies > 1:
             border = np.add(*np.split(border, 2))
         blocks = np.hstack(
             [self.nodes[:, :0], *(self.field_count * self.nodes + f for f in by_field)]
         )
-        return Rows(
-            values.reshape(self.count, blocks.shape[1], self.width), blocks, self.edges, border
-        )
+        values = values.reshape(self.count, blocks.shape[1], self.width)
+        touches = np.append(np.ones(len(unknowns), bool), is_taken.repeat(size))
+        return Rows(values, blocks, self.edges, border, touches=touches)
 
     def _side_by_side(self, array: np.ndarray) -> np.ndarray:
         return array if self.copies == 1 else np.hstack(np.split(array, self.copies))
@@ -201,7 +203,7 @@ class Sums(Collocation):
     def rows(
         self, slopes: Table, component: int, scales: np.ndarray, unknowns: Mapping[str, float]
     ) -> Rows:
-        plain = super().rows(slopes, component, scales, unknowns)
+        plain = super().rows(slopes, component, scales, unknowns).with_whole_border()
         every = np.arange(self.basis.nodes * self.field_count)
         values = np.zeros((self.sums, len(every), self.width))
         border = np.zeros((self.sums, plain.border.shape[1]))

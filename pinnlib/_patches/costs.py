@@ -1,12 +1,14 @@
 """What a fit of patches will take, worked out before anything is allocated."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import prod
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
-from .._internal.parts import presence
+from .._internal.parts import distinct_homes, has_many_parts, presence
 from .._problem.problem import Problem
 from .._problem.region import Box
 from .banded import slowest_first
@@ -24,6 +26,9 @@ MOST_COUPLED = 4  # fields in one equation, as in a flow
 PER_ENTRY = 300  # operations that take as long as making one entry of the Jacobian
 CUT_CELLS = 1.2  # times the patches about cells whose middles are inside, for those that are cut
 MOST_SURVEYED = 10**5  # cells; a larger grid is refused in any case
+WIDE = 1200  # columns of a band, from which fronts are quicker for all their calls
+WAITING = 2  # times the largest front: the memory of it, and of what its halves have left it
+KEPT_SHAPES = 4096  # of grids and their halves, whose fronts have been counted
 PER_TERM = 3e7  # and as a term's calls, however few its points
 
 
@@ -32,6 +37,7 @@ class Costs(NamedTuple):
     factorising: float  # and for its factor
     bytes: float
     by_reflections: bool
+    by_fronts: bool = False
 
     @property
     def operations(self) -> float:
@@ -60,21 +66,62 @@ def costs(problem: Problem, basis: Basis, *, fine: bool = False) -> Costs:
     # The band; the rows; and the basis at the points, if that is kept.
     kept = rows * touched * derivatives / len(problem.fields) ** 2
     coupled = _fields_in_a_row(problem) / len(problem.fields)
-    entries = size * reach * block * live**0.5 + rows * touched * coupled + min(kept, KEPT_ENTRIES)
-    by_reflections = fine or reach * block <= NARROW or len(basis.axes) == 1
-    width = (
-        (reach - 1 + coupled) * block * live**0.5
-    )  # if the fields of an equation are listed together
-    chain = (_field_span(problem) * basis.nodes + reach) * basis.features
-    width = chain if NARROWER * chain < width else width
-    factorising: float = size * width**2 * (REFLECTING if by_reflections else 1)
-    factorising += rows * (touched * coupled) ** 2
+    entries = rows * touched * coupled + min(kept, KEPT_ENTRIES)
     assembling = rows * touched * coupled * PER_ENTRY + len(problem.terms) * PER_TERM
-    border = len(basis.corners) * basis.corner_features
-    entries += (2 * size + rows * (1 + derivatives / len(problem.fields))) * border
-    factorising += (size * (2 * width + border) + rows * border) * border
-    assembling += rows * border * PER_ENTRY / len(problem.fields)
+    singular = len(basis.corners) * basis.corner_features
+    in_row = singular / len(problem.fields)  # of those, about as many as one field has
+    assembling += rows * in_row * PER_ENTRY
+    entries += rows * in_row * derivatives
+    by_reflections = fine or reach * block <= NARROW or len(basis.axes) == 1
+    # That is the band's width if the fields of an equation are listed together.
+    width = (reach - 1 + coupled) * block * live**0.5
+    chain = (_field_span(problem) * basis.nodes + reach) * basis.features
+    is_chain = NARROWER * chain < width and not problem.parts
+    width = chain if is_chain else width
+    if not (by_reflections or is_chain) and reach * block > WIDE and basis.cells > 1:
+        own, stored = _by_fronts(problem, basis, size, singular)
+        factorising = own + rows * (coupled * (touched + singular)) ** 2
+        entries += stored + rows * coupled * singular
+        return Costs(assembling, factorising, ENTRY_BYTES * entries, False, True)
+    factorising = size * width**2 * (REFLECTING if by_reflections else 1)
+    factorising += rows * (touched * coupled) ** 2
+    factorising += (size * (2 * width + singular) + rows * singular) * singular
+    entries += size * reach * block * live**0.5 + (2 * size + rows) * singular
     return Costs(assembling, factorising, ENTRY_BYTES * entries, by_reflections)
+
+
+def _by_fronts(problem: Problem, basis: Basis, size: float, singular: int) -> tuple[float, float]:
+    """The operations and the entries of such a factor."""
+    nodes = tuple(axis.nodes for axis in basis.axes)
+    joined = joined_axes(problem)
+    operations, entries, largest = _fronts_of(nodes, tuple(2 * ends for ends in joined))
+    # On a small part, singular features are as local as patches. Otherwise they are in every front.
+    border = singular / len(distinct_homes(problem)) if has_many_parts(problem) else singular
+    block = (size + singular - border) / basis.nodes
+    entries *= block**2
+    operations = operations * block**3 + (2 * entries + size * border) * border
+    largest = (largest * block + border) ** 2
+    return operations, entries + size * border + WAITING * largest
+
+
+@lru_cache(KEPT_SHAPES)
+def _fronts_of(nodes: tuple[int, ...], cuts: tuple[int, ...]) -> tuple[float, float, float]:
+    """For a box of nodes with a column each: operations, entries, and the widest front.
+
+    ``cuts`` is how many of its two ends along each axis lie on an earlier cut.
+    """
+    a = int(np.argmax(nodes))
+    is_leaf = nodes[a] <= 2
+    own = prod(nodes) if is_leaf else prod(nodes) // nodes[a]
+    rest = prod(map(add, nodes, cuts)) - prod(nodes)
+    found = (own**3 / 3 + own * rest * (own + rest), own * (own + rest), own + rest)
+    halves = [] if is_leaf else [(nodes[a] // 2, cuts[a] == 2), ((nodes[a] - 1) // 2, cuts[a] > 0)]
+    for length, is_between in halves:
+        half = _fronts_of(
+            (*nodes[:a], length, *nodes[a + 1 :]), (*cuts[:a], 1 + is_between, *cuts[a + 1 :])
+        )
+        found = (found[0] + half[0], found[1] + half[1], max(found[2], half[2]))
+    return found
 
 
 def _live_share(problem: Problem, basis: Basis) -> float:
@@ -116,8 +163,8 @@ def _field_span(problem: Problem) -> int:
     return max((max(own) - min(own) for own in taken if own), default=len(problem.fields))
 
 
-def require_affordable(problem: Problem, basis: Basis) -> None:
-    size = costs(problem, basis).bytes
+def require_affordable(basis: Basis, cost: Costs) -> None:
+    size = cost.bytes
     if size > MAX_BYTES:
         cells = " by ".join(str(axis.cells) for axis in basis.axes)
         raise MemoryError(

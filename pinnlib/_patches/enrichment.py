@@ -102,11 +102,14 @@ def _wall_points(home: Region, wedge: geometry.Wedge) -> np.ndarray:
     return np.stack([points.real, points.imag], axis=1)
 
 
-def enriched(basis: Basis, corners: Sequence[Corner]) -> Basis:
-    """With as many of these corners as it can afford, and the knots between which they fade."""
+def enriched(basis: Basis, corners: Sequence[Corner], *, are_apart: bool = False) -> Basis:
+    """With as many of these corners as it can afford, and the knots between which they fade.
+
+    It can afford all if they ``are_apart``, on many small parts.
+    """
     if not corners:
         return basis
-    corners = corners[: MOST_FEATURES // basis.corner_features]
+    corners = corners if are_apart else corners[: MOST_FEATURES // basis.corner_features]
     axes = list(basis.axes)
     for corner in corners:
         if corner.gap and not _fade(corner, axes):
@@ -144,7 +147,8 @@ def near_corners(region: Region, basis: Basis, rng: Generator) -> np.ndarray:
         walls = corner.walls[:, 0] + 1j * corner.walls[:, 1]
         apex = complex(*corner.apex)
         radii = abs(walls[0] - apex)
-        if not len(radii):
+        beyond = corner.apex - np.clip(corner.apex, region.lower, region.upper)
+        if not len(radii) or np.linalg.norm(beyond) > radii[-1]:
             continue
         if region.fills_domain:
             count = INNER_POINTS * basis.corner_features

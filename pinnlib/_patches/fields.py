@@ -6,10 +6,12 @@ from functools import partial
 import numpy as np
 
 from .._internal.indices import Index
+from .._internal.parts import distinct_homes, has_many_parts
+from .._internal.place_checks import within_bounds
 from .._internal.precision import precision
 from .._networks.ansatz import Ansatz
 from .._problem.problem import Problem
-from .network import RICHNESS
+from .network import RICHNESS, PatchFields
 
 type Fields = Callable[[np.ndarray, Iterable[Index]], Mapping[Index, np.ndarray]]
 """From points, shape (coordinates, N), to these derivatives of the fields, each (fields, N)."""
@@ -22,10 +24,28 @@ def bending(dimension: int) -> list[Index]:
 
 def fields_of(problem: Problem, ansatz: Ansatz) -> Fields:
     """In float64. A network is compiled once, for all that the terms and the grid will ask."""
+    if isinstance(ansatz, PatchFields) and has_many_parts(problem):
+        return _part_by_part(problem, ansatz)
     among = [(), *(index for one in problem.expressions.values() for index in one.indices)]
     if len(problem.domain.names) in RICHNESS:
         among += bending(len(problem.domain.names))
     return precision("float64")(partial(ansatz.on_host, among=among))
+
+
+def _part_by_part(problem: Problem, patches: PatchFields) -> Fields:
+    """Each field is worked out only in the box around its own part, and is zero elsewhere."""
+    lots = [(home, rows, patches.only(rows)) for home, rows in distinct_homes(problem)]
+
+    def at(points: np.ndarray, indices: Iterable[Index]) -> dict[Index, np.ndarray]:
+        found = {index: np.zeros((len(problem.fields), points.shape[1])) for index in indices}
+        columns = dict(zip(problem.domain.names, points, strict=True))
+        for home, rows, own in lots:
+            near = np.flatnonzero(within_bounds(home, columns))
+            for index, values in own.on_host(points[:, near], found).items():
+                found[index][np.ix_(rows, near)] = values
+        return found
+
+    return at
 
 
 def remembering(fields: Fields) -> Fields:

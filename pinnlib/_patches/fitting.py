@@ -146,12 +146,12 @@ class Fit:
         fine: bool = False,
         last: LastFactor | None = None,
     ) -> None:
-        require_affordable(problem, basis)
+        self.cost = costs(problem, basis, fine=fine)
+        require_affordable(basis, self.cost)
         problem = with_finer_integrals(problem, [axis.knots for axis in basis.axes], basis.features)
         self.problem = problem
         self.is_linear = is_linear(problem)
         self.basis = basis
-        self.cost = costs(problem, basis, fine=fine)
         self.operations = 0.0  # so far
         self.last = last or LastFactor()
         self.first_unknowns = dict(unknowns)
@@ -199,12 +199,14 @@ class Fit:
         return PatchFields(Frozen(self.basis), coefficients, Frozen(offsets[:, None]), singular)
 
     def at(self, step: Step) -> Point:
-        if step is self.zero:
-            return self._evaluated(step, self.base)
+        return self._evaluated(step, self._arguments_at(step))
+
+    def without_derivatives(self, step: Step) -> Point:
+        """As if the fields had these values, and yet were flat about every point."""
         arguments = {}
-        for name, term in self.terms.items():
-            own = term.arguments(term.fields(self._in_units(step)))
-            arguments[name] = {key: self.base[name][key] + own[key] for key in own}
+        for name, own in self._arguments_at(step).items():
+            derivatives = self.terms[name].expression.derivatives
+            arguments[name] = own | {d.name: 0 * own[d.name] for d in derivatives if d.order}
         return self._evaluated(step, arguments)
 
     def nearest_to(self, guess: Fields, weights: Weights | None = None) -> Point:
@@ -292,10 +294,19 @@ class Fit:
             return Linearisation(factors, jacobian, factor, self._bounded(point, step, factor))
         self.operations += self.cost.factorising
         is_fine = self.cost.by_reflections
-        factor, step = least_squares(jacobian, targets, self.zero, len(self.scales), fine=is_fine)
+        places = self._places() if self.cost.by_fronts else None
+        factor, step = least_squares(
+            jacobian, targets, self.zero, len(self.scales), fine=is_fine, places=places
+        )
         if not is_fine:
             self.last.factor = factor
         return Linearisation(factors, jacobian, factor, self._bounded(point, step, factor))
+
+    def _places(self) -> np.ndarray:
+        """Of each block in the grid, shape (blocks, axes)."""
+        shape = [axis.nodes for axis in self.basis.axes]
+        places = np.transpose(np.unravel_index(np.argsort(self.ranks), shape))
+        return places.repeat(len(self.scales), axis=0)
 
     def _bounded(self, point: Point, step: Step, normal: Normal) -> Step:
         """The best step that keeps the unknowns within their bounds."""
@@ -352,6 +363,15 @@ class Fit:
             if not linear.loss(trial) < WORTHWHILE * before:
                 break
         return trial
+
+    def _arguments_at(self, step: Step) -> dict[str, Table]:
+        if step is self.zero:
+            return self.base
+        arguments = {}
+        for name, term in self.terms.items():
+            own = term.arguments(term.fields(self._in_units(step)))
+            arguments[name] = {key: self.base[name][key] + own[key] for key in own}
+        return arguments
 
     def _arguments_of(self, fields: Fields) -> dict[str, Table]:
         return {

@@ -21,6 +21,14 @@ def free_wavenumbers(fit: Fit, point: Point) -> np.ndarray:
 
     With a time, only waves in time count. Where there is none, the result is zero.
     """
+    found = _wavenumbers(fit, point)
+    if fit.is_linear or fit.problem.domain.time or not found.any():
+        return found
+    # The shear of a steady flow passes for a spring, but acts over too short a way to make waves.
+    return np.minimum(found, _wavenumbers(fit, fit.without_derivatives(point.step)))
+
+
+def _wavenumbers(fit: Fit, point: Point) -> np.ndarray:
     domain = fit.problem.domain
     found = np.zeros(len(domain.names))
     for name in [domain.time] if domain.time else domain.names:

@@ -157,6 +157,19 @@ class PatchFields(ClosedForm):
                 found[index][:, rows] = values
         return found
 
+    def only(self, rows: list[int]) -> "PatchFields":
+        """Just the fields in these rows."""
+        basis = self.basis.value
+        kept = [k for k, corner in enumerate(basis.corners) if corner.field in rows]
+        corners = [basis.corners[k] for k in kept]
+        renumbered = tuple(replace(corner, field=rows.index(corner.field)) for corner in corners)
+        return PatchFields(
+            Frozen(replace(basis, corners=renumbered)),
+            self.coefficients[:, rows],
+            Frozen(self.offsets.value[rows]),
+            Frozen(self.singular.value[kept]) if self.singular else None,
+        )
+
     def sparse_jacobian(
         self, objective: Objective, model: Model, points: Tables
     ) -> "SparseJacobian":

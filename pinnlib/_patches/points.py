@@ -1,6 +1,6 @@
 """Where a term is taken, so that every cell and every corner has its share of points."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from math import prod
 from typing import Any
 
@@ -66,8 +66,18 @@ def points_in_cells(region: Region, basis: Basis, rng: Generator) -> Table:
         return as_table(region.sample(int(share * basis.features), rng))
     if isinstance(region, Surface):
         return _on_surface(region, basis, SURFACE_POINTS * along, rng)
-    count = int(along * prod(basis.axes[a].nodes for a in free))
+    count = int(along * nodes_along(region, basis, free))
     return _inside(region, basis, free, count, rng)
+
+
+def nodes_along(region: Region, basis: Basis, axes: Iterable[int]) -> int:
+    """How many patches the box around a region meets, along these axes."""
+    count = 1
+    for a in axes:
+        knots = basis.axes[a].knots
+        cells = np.sum((knots[1:] > region.lower[a]) & (knots[:-1] < region.upper[a]))
+        count *= min(int(cells) + 1, basis.axes[a].nodes)
+    return count
 
 
 def even_in_cells(region: Region, basis: Basis, count: int, rng: Generator) -> Table:

@@ -39,7 +39,7 @@ class Corner(eqx.Module):
         inward: The unit vector that halves the ``angle``.
         widest: The largest θ in the whole region. Q would grow without bound beyond its range.
         reach: The unit of r.
-        least: The lowest power that the equations allow this field.
+        least: The lowest power that the equations allow this field; at a junction, their own.
         gap: The length of that ray, or None if it never comes back.
         walls: Points that crowd the apex along its two walls, shape (2, coordinates, N).
         fade: The axis across which they fade, and the knots at which that begins and ends.
@@ -51,7 +51,7 @@ class Corner(eqx.Module):
     angle: float
     widest: float
     reach: float
-    least: int
+    least: float
     gap: float | None
     walls: np.ndarray
     fade: tuple[int, float, float] | None = None

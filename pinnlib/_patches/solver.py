@@ -1,4 +1,4 @@
-"""Least squares for any rows of patches, by a banded factor of those that allow one.
+"""Least squares for any rows of patches, by a sparse factor of those that allow one.
 
 Blocks that no row touches, as outside a shape, are left out. An integral's row touches every
 block, and would fill the band. It is put in afterwards, by Woodbury's identity. Meanwhile its part
@@ -12,6 +12,7 @@ import numpy as np
 
 from .._internal.overtime import require_time
 from .banded import Factor, Rows, Step, by_cholesky, by_reflections
+from .fronts import Fronts, by_fronts
 
 NARROWER = 2  # times, for a band to be taken field by field, as suits a long chain on few nodes
 
@@ -19,7 +20,7 @@ NARROWER = 2  # times, for a band to be taken field by field, as suits a long ch
 class Normal(NamedTuple):
     """JᵀJ + μI = RᵀR + U S Uᵀ, where S is 1 for an integral and -1 for what stood in for it."""
 
-    factor: Factor
+    factor: Factor | Fronts
     live: np.ndarray  # the blocks that it holds
     whitened: np.ndarray  # W = R⁻ᵀU, shape (parameters, columns)
     core: np.ndarray  # (S + WᵀW)⁻¹
@@ -41,9 +42,18 @@ class Normal(NamedTuple):
 
 
 def least_squares(
-    jacobian: Sequence[Rows], targets: Sequence[np.ndarray], zero: Step, fields: int, *, fine: bool
+    jacobian: Sequence[Rows],
+    targets: Sequence[np.ndarray],
+    zero: Step,
+    fields: int,
+    *,
+    fine: bool,
+    places: np.ndarray | None = None,
 ) -> tuple[Normal, Step]:
-    """The step s that brings Js nearest to the targets. A ``fine`` one is by reflections."""
+    """The step s that brings Js nearest to the targets. A ``fine`` one is by reflections.
+
+    Given each block's ``places`` in the grid, it is by fronts, and not by a band.
+    """
     narrow = [rows.stand_in or rows for rows in jacobian]
     own_targets = [t * (rows.stand_in is None) for rows, t in zip(jacobian, targets, strict=True)]
     live = np.unique(np.concatenate([rows.blocks.ravel() for rows in narrow]))
@@ -56,7 +66,11 @@ def least_squares(
     if NARROWER * _reach(_packed(narrow, by_field)) < _reach(_packed(narrow, live)):
         live = by_field
     packed = _packed(narrow, live)
-    if fine:
+    packed = [rows.with_whole_border() for rows in packed] if places is None else packed
+    factor: Factor | Fronts
+    if places is not None:
+        factor, own = by_fronts(packed, own_targets, places[live])
+    elif fine:
         stride = fields if np.array_equal(live, np.arange(len(zero.blocks))) else 1
         factor, own = by_reflections(packed, own_targets, len(live), stride)
     else:

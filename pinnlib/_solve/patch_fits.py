@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from .._internal.aliases import AnyArray, Columns
 from .._internal.frozen import changed
+from .._internal.parts import has_many_parts
 from .._methods.windows import HANDOVER
 from .._networks.ansatz import Model
 from .._patches.banded import Step
@@ -15,9 +16,10 @@ from .._patches.basis import MANY_AXES, Axis, Basis, Waves
 from .._patches.collocation import singular_part
 from .._patches.costs import costs
 from .._patches.enrichment import candidates, enriched
-from .._patches.fields import Fields, level
+from .._patches.fields import Fields, fields_of, level
 from .._patches.fitting import Fit, LastFactor, Minimum, is_linear
 from .._patches.free_waves import free_wavenumbers
+from .._patches.junctions import with_junctions
 from .._patches.levels import has_fixed_levels, nearest_level, normalising_term
 from .._patches.network import PatchFields, new_basis
 from .._patches.refinement import respaced, share_near, shrinking
@@ -57,7 +59,7 @@ class Attempt(NamedTuple):
 
     @property
     def guess(self) -> Guess:
-        return Guess(self.fields.on_host, self.unknowns)
+        return Guess(fields_of(self.problem, self.fields), self.unknowns)
 
 
 class Mark(NamedTuple):
@@ -89,7 +91,7 @@ class PatchFits:
         self.pace = self.policy.first_pace  # seconds for each operation
         self.unjudged = 0.0  # operations of the windows that still await their verdict
         self.last_factor = LastFactor()
-        self.candidates = candidates(trainer.problem)
+        self.candidates = with_junctions(trainer.problem, candidates(trainer.problem))
         self.normalising = normalising_term(trainer.problem)
         self.level: float | None = None  # in an eigenproblem, the first guess
 
@@ -129,7 +131,8 @@ class PatchFits:
         """``earlier`` is the window before, if any. A step may take ``most`` operations."""
         # The same points for the same grid, so that equal windows share one factor.
         rng = np.random.default_rng(self.trainer.seed)
-        basis = enriched(new_basis(problem, axes, rung.richness, rng), corners)
+        basis = new_basis(problem, axes, rung.richness, rng)
+        basis = enriched(basis, corners, are_apart=has_many_parts(problem))
         return self.fitted_on(problem, natural, basis, guess, rng, rung.fine, earlier, most, spared)
 
     def fitted_on(
@@ -178,7 +181,7 @@ class PatchFits:
             fit.unknowns(found.point.step),
             float(np.nan_to_num(miss, nan=np.inf)),
             found.is_settled,
-            shrinking(fit, found, fields.on_host, wavenumbers, faint, spared),
+            shrinking(fit, found, fields_of(problem, fields), wavenumbers, faint, spared),
             radians,
             batch_of(problem, fit.points),
             found.point.step,
@@ -287,7 +290,9 @@ class PatchFits:
         steps = 1 if is_linear(problem) else policy.usual_steps
         deadline = self.trainer.deadline
         done_at = deadline.elapsed + self.pace * cost.effort * steps
-        own = policy.verdict_cost * (costs(problem, basis).effort + self.unjudged)
+        own = policy.verdict_cost * (
+            (costs(problem, basis) if fine else cost).effort + self.unjudged
+        )
         judging = self.pace * max(
             own, policy.stage_cost * costs(problem, richer(problem, basis)).effort
         )

@@ -1,9 +1,13 @@
 """Patches over the whole domain, on a grid that is refined until the residual is small."""
 
+from math import ceil
+
 import numpy as np
 
 from .._internal.frozen import changed
+from .._internal.parts import distinct_homes, has_many_parts
 from .._patches.basis import Axis
+from .._patches.fields import fields_of
 from .._patches.fitting import is_linear
 from .._patches.network import even_axes
 from .._patches.refinement import respaced
@@ -36,6 +40,8 @@ class PatchGrid:
         self.guess = guess
         self.most = self.policy.before_marching if can_march else np.inf  # operations of one fit
         cells = for_dimension(self.policy.first_cells, fits.trainer.dimension)
+        if has_many_parts(self.whole):  # a patch that spans several has few features for each
+            cells = ceil(len(distinct_homes(self.whole)) ** (1 / fits.trainer.dimension))
         if axes and any(axis.periodic and axis.cells == 1 for axis in axes):
             axes = None  # those of a series; patches need two cells to close a ring
         self.axes = axes or even_axes(self.whole, dict.fromkeys(self.whole.domain.names, cells))
@@ -162,5 +168,7 @@ class PatchGrid:
         )
         if problem.parts and attempt.miss < self.policy.unresolved:
             suggested = self.fits.trainer.natural
-            self.natural = with_own_variations(problem, suggested, attempt.fields.on_host)
+            self.natural = with_own_variations(
+                problem, suggested, fields_of(problem, attempt.fields)
+            )
         return attempt

@@ -200,12 +200,11 @@ class Strategy:
         most = np.inf if trainer.deadline.seconds else most
         budget = Budget(most, 1 if is_alone else policy.time_share)
         exploring = budget
-        if not is_alone:
-            exploring = (
-                policy.exploring
-                if self.tolerance is None
-                else replace(budget, time_share=policy.exploring_share)
-            )
+        if not is_alone and self.tolerance:
+            exploring = replace(budget, time_share=policy.exploring_share)
+        elif not is_alone:  # a time that is given is the only limit
+            operations = np.inf if trainer.deadline.seconds else policy.exploring.operations
+            exploring = replace(policy.exploring, operations=operations)
         fits = PatchFits(trainer, budget, exploring)
         self.patches = PatchController(fits, self.time, start or patch_start(self.start, problem))
         if self.tolerance is not None:

@@ -11,6 +11,7 @@ from .._fits.expansion import ExpandedFields
 from .._fits.roles import can_be_expanded
 from .._internal.aliases import Tables
 from .._internal.frozen import changed
+from .._internal.parts import FEW_PARTS, distinct_homes, has_many_parts
 from .._internal.precision import cast
 from .._methods.windows import HANDOVER
 from .._networks.ansatz import Model
@@ -68,7 +69,9 @@ def observed(problem: Problem, model: Model, share: float = 1.0, density: float 
 def subjects_of(solution: Solution) -> list[Subject]:
     """One, or one for each window."""
     if not solution.windows:
-        return [observed(solution.problem, solution.model)]
+        is_apart = is_patches(solution) and has_many_parts(solution.problem)
+        density = FEW_PARTS / len(distinct_homes(solution.problem)) if is_apart else 1
+        return [observed(solution.problem, solution.model, 1, max(density, FRESH.least_density))]
     # A network's own step draws its points from the survey's, so only patches can do with fewer.
     density = max(1 / len(solution.windows), FRESH.least_density) if is_patches(solution) else 1
     return [

@@ -5,35 +5,30 @@ The stage is then minus the answer's error, whatever the answer's own network ca
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from .._internal.aliases import Columns
-from .._internal.parts import distinct_homes
 from .._methods.windows import HANDOVER
 from .._networks.ansatz import Model
 from .._patches.banded import Step, transposed_times
 from .._patches.basis import Axis, Basis, Polynomials
-from .._patches.collocation import Collocation
 from .._patches.fields import Fields, added, fields_of, level
 from .._patches.fitting import Fit, LastFactor, is_linear
 from .._patches.free_waves import free_wavenumbers
 from .._patches.network import PatchFields
-from .._patches.points import even_in_cells
 from .._patches.refinement import refined_axes
 from .._patches.ridged import Ridged
-from .._patches.values import FIELDS, projection, with_fields_term
+from .._patches.values import projection
 from .._problem.problem import Problem
 from .._problem.readings import readings
-from .._problem.region import Region
 from .._shapes.shape import Shape
 from .._train.batch import for_dimension
 from .estimate import INHERITED, Estimate
 from .foreign import Foreign
 from .limits import FRESH, STAGE, TRUST
+from .probes import Probes
 from .residuals import Survey
 from .scales import noise_weights
 from .stage_noise import NoiseEffects, noise_effects
@@ -101,16 +96,17 @@ def fitted_stage(
     fit = Fit(problem, basis, base, unknowns, scales, rng, earlier=before, last=last)
     found = _Reading(fit, subject, coarser, most_steps, rng)
     patches = fit.ansatz(found.step, np.zeros(len(problem.fields)))
-    own = patches.on_host
+    own = fields_of(problem, patches)
     truth = added(base, own)
     error = added(answer, truth, -1) if is_foreign else added(level(0 * fit.scales), own, -1)
-    probes = found.probes.points
-    values = error(probes, [()])[()]
-    correction = found.average(values**2)
+    probes = found.probes
+    correction = probes.mean_squares(probes.of_fields(error))
     doubt = found.doubt()
     if not isinstance(model.ansatz, PatchFields):  # whose own grid has already been refined
-        change = values - coarser.error(probes, [()])[()] if coarser else np.inf + values
-        doubt = np.maximum(doubt, np.minimum(found.worst_case(), np.sqrt(found.average(change**2))))
+        change = np.inf + correction
+        if coarser:
+            change = probes.mean_squares(probes.of_fields(added(error, coarser.error, -1)))
+        doubt = np.maximum(doubt, np.minimum(found.worst_case(), np.sqrt(change)))
     noise = found.noise()
     parts = found.parts(earlier)
     own_parts = [np.sqrt(part) for name, part in parts.items() if name != INHERITED]
@@ -164,12 +160,7 @@ class _Reading:
         self.left = float(np.linalg.norm(np.concatenate(self.unmet)))
         whole = np.linalg.norm(np.concatenate(self._without_noise(self.before)))
         self.share_left = float(np.fmin(self.left / (whole or 1), 1))
-        lots = [(rows, *_probes(home, fit.basis, rng)) for home, rows in distinct_homes(problem)]
-        points = {c: np.concatenate([own[c] for _, own, _ in lots]) for c in problem.domain.names}
-        self.probes: Collocation = fit.collocation(with_fields_term(problem), FIELDS, points)
-        fields = np.arange(len(problem.fields))
-        volumes = [np.outer(np.isin(fields, rows), own) for rows, _, own in lots]
-        self.volumes = np.hstack(volumes)[:, self.probes.order]
+        self.probes = Probes(fit, rng)
         # What the stage leaves could as well have had other signs, and would then move it thus.
         self.shuffled = [
             self.linear.newton_step([rng.choice([-1.0, 1.0], len(r)) * r for r in self.unmet])
@@ -181,12 +172,8 @@ class _Reading:
         self.overlap = self._overlap(mode) if _has_seen_corners(subject) else 1.0
         self.freedom = sizes / self._physical_miss(mode)
 
-    def average(self, values: np.ndarray) -> np.ndarray:
-        """Over each field's own region."""
-        return np.average(values, 1, self.volumes)
-
     def mean_squares(self, step: Step) -> np.ndarray:
-        return self.average(self.probes.fields(step)[()] ** 2) * self.fit.scales**2
+        return self.probes.mean_squares(self.probes.of_step(step)) * self.fit.scales**2
 
     def doubt(self) -> np.ndarray:
         chance = np.mean([self.mean_squares(one) for one in self.shuffled], axis=0)
@@ -286,18 +273,17 @@ class _Reading:
 
     def _loosest_mode(self) -> Step:
         """The change of the fields that causes the least residual, by inverse iteration."""
-        names = [derivative.name for derivative in self.probes.expression.derivatives]
-        slopes = dict(zip(names, np.eye(len(names))[:, :, None], strict=True))
-        ones = np.ones(len(names))
-        unknowns = self.fit.unknown_scales
-        rows = [self.probes.rows(slopes, field, ones, unknowns) for field in range(len(names))]
-        values = self.rng.normal(size=(len(names), self.probes.count))
+        jacobian = self.probes.jacobian()
+        volumes = self.probes.volumes
+        values = {row: self.rng.normal(size=len(own)) for row, own in volumes.items()}
         for _ in range(STAGE.power_steps):
-            values *= self.volumes / (np.linalg.norm(values * self.volumes) or 1)
-            mode = self.linear.normal.solve(
-                transposed_times(rows, [*values], len(self.step.blocks))
+            weighted = [values[row] * volumes[row] for row in jacobian]
+            size = np.linalg.norm(np.concatenate(weighted)) or 1
+            pull = transposed_times(
+                [*jacobian.values()], [own / size for own in weighted], len(self.step.blocks)
             )
-            values = self.probes.fields(mode)[()]
+            mode = self.linear.normal.solve(pull)
+            values = self.probes.of_step(mode)
         return mode
 
     def _response(self, unknown: int) -> Step:
@@ -323,26 +309,6 @@ class _Reading:
             divisor = np.where(counts, factor * scale, np.inf)
             squares += np.mean((rows.times(mode) / divisor) ** 2)
         return float(np.sqrt(squares)) or np.finfo(float).tiny
-
-
-def _probes(home: Region, basis: Basis, rng: Generator) -> tuple[Columns, np.ndarray]:
-    """Points, and the volume of each. Every cell has as many, lest a layer be missed."""
-    count = int(STAGE.probes * basis.nodes * basis.features)
-    if isinstance(basis, Ridged):
-        even = np.stack([*home.sample(count, rng).values()])
-        sizes = np.ones(count)
-        is_near, moved, shrunk = basis.drawn_in(even)
-        even[:, is_near] = moved
-        sizes[is_near] = shrunk
-        return dict(zip(home.names, even, strict=True)), sizes
-    # Such a shape is too thin to fill its cells.
-    if getattr(home, "cover", None) or (isinstance(home, Shape) and basis.cells == 1):
-        return home.sample(count, rng), np.ones(count)
-    points: Columns = dict(even_in_cells(home, basis, count, rng))
-    ranges = zip(basis.axes, home.lower, home.upper, strict=True)
-    widths = [np.diff(axis.knots.clip(low, high)) for axis, low, high in ranges]
-    volumes = reduce(np.multiply.outer, widths).ravel()
-    return points, volumes[basis.cells_at(np.stack([*points.values()]))]
 
 
 def _has_seen_corners(subject: Subject) -> bool:

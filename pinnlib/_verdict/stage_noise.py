@@ -95,7 +95,8 @@ def _condensed(rows: Rows) -> Rows:
         roots.append((directions * np.sqrt(sizes.clip(0))).T)
     values, border = np.split(np.vstack(roots), [columns], axis=1)
     edges = len(roots[0]) * np.arange(len(roots) + 1)
-    return Rows(values.reshape(len(values), *rows.values.shape[1:]), rows.blocks, edges, border)
+    values = values.reshape(len(values), *rows.values.shape[1:])
+    return rows._replace(values=values, edges=edges, border=border)
 
 
 def _unit_noise(count: int, rng: Generator) -> Iterator[np.ndarray]:
