@@ -27,6 +27,7 @@ from .._networks.mlp import ACTIVATIONS, INITIALIZERS, MLP, Dense
 from .._networks.network import Frozen
 from .._networks.scaling import Affine, Branch, ScaledNetworks
 from .._patches.basis import Axis, Polynomials, Waves
+from .._patches.holes import Hole
 from .._patches.network import PatchFields
 from .._patches.ridged import Ridged
 from .._patches.singular import Corner
@@ -180,6 +181,7 @@ RECORDS: Mapping[str, Record] = {
         "walls",
         "fade",
     ),
+    "hole": _as_named(Hole, "field", "plane", "apex", "radius", "span"),
     "box": Record((Box,), _write_box, _read_region),
     # Any other shape of the library's: only its box. The rest comes from the problem.
     "outlined": Record(

@@ -19,6 +19,7 @@ from numpy.random import Generator
 from .._internal.aliases import AnyArray
 from .._internal.indices import Index
 from .._internal.lattice import lattice
+from .holes import Hole, count_hole_features
 from .singular import Corner, count_features
 from .smooth import legendre_slopes, legendre_values, smoothstep
 from .spectral import differentiation, functions
@@ -30,6 +31,8 @@ MANY_AXES = 4  # from where a patch has thousands of features
 LONG_RUN = 6  # points in a cell, from which it pays to take the cells one at a time
 DECAY = 3  # the power of its degree by which a polynomial is shrunk, so that damping smooths
 RADIANS_PER_DEGREE = 0.5  # of the shortest wave that a polynomial can follow across a cell
+
+type Singular = Corner | Hole
 
 
 class _Local(NamedTuple):
@@ -134,28 +137,31 @@ class Basis(eqx.Module):
     """A grid, and features that are the same in every patch.
 
     The windows add up to one, and have ``smoothness`` continuous derivatives. Each of its
-    ``corners`` adds singular features for one field, which belong to no patch.
+    ``corners`` adds singular features for one field, which belong to no patch. With time as a
+    third coordinate, they are holes.
     """
 
     axes: tuple[Axis, ...]
     smoothness: int
-    corners: tuple[Corner, ...] = eqx.field(default=(), kw_only=True)
+    corners: tuple[Singular, ...] = eqx.field(default=(), kw_only=True)
 
     @property
     def corner_features(self) -> int:
         """Of each corner."""
-        return count_features(self._corner_degree)
+        return (count_features if len(self.axes) == 2 else count_hole_features)(self._corner_degree)
 
     def at_corner(
-        self, corner: Corner, points: AnyArray, indices: Iterable[Index]
+        self, corner: Singular, points: AnyArray, indices: Iterable[Index]
     ) -> dict[Index, AnyArray]:
         """These derivatives of a corner's features, shape (N, features)."""
         return corner.derivatives(points, indices, self._corner_degree, self.smoothness)
 
     @property
     def _corner_degree(self) -> int:
-        """That of as many polynomials in a plane."""
-        return isqrt(2 * self.features) - 1
+        """That of as many polynomials in a plane; or with time, two more than theirs."""
+        if len(self.axes) == 2:
+            return isqrt(2 * self.features) - 1
+        return round((6 * self.features) ** (1 / 3))
 
     @property
     def nodes(self) -> int:

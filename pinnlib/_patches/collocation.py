@@ -20,6 +20,7 @@ from .banded import Rows, Step, runs_of
 from .basis import Basis
 from .network import ENTRIES, FEWEST_POINTS
 from .points import Table, as_table
+from .singular import Corner
 
 KEPT_ENTRIES = 2**26  # of a term's basis, 512 MiB; a larger one is worked out anew at each use
 
@@ -67,16 +68,25 @@ class Collocation:
         self.patches = nodes.shape[1] // self.copies  # that cover each point
         entries = len(order) * self.patches * self.width * len(set(self.expression.indices))
         self.kept = list(self._made_anew()) if entries <= KEPT_ENTRIES else None
-        self.singular = []  # each corner's derivatives, for those that the term takes of its field
-        for corner in basis.corners:
-            own = [d for d in self.expression.derivatives if d.field == corner.field]
-            indices = {index for d in own for index in d.indices}
-            self.singular.append(basis.at_corner(corner, self.points, indices) if own else {})
+        self.singular: dict[int, dict[Index, AnyArray]] = {}  # by corner, while there is room
+
+    def _of_corner(self, k: int, *, keep: bool = False) -> dict[Index, AnyArray]:
+        """Those derivatives of its features that the term takes."""
+        if k in self.singular:
+            return self.singular[k]
+        corner = self.basis.corners[k]
+        own = [d for d in self.expression.derivatives if d.field == corner.field]
+        indices = {index for d in own for index in d.indices}
+        found = self.basis.at_corner(corner, self.points, indices) if own else {}
+        kept = sum(part.size for one in self.singular.values() for part in one.values())
+        if keep and kept < KEPT_ENTRIES:
+            self.singular[k] = found
+        return found
 
     def clear_of_corners(self, share: float) -> np.ndarray | bool:
         """Whether each row's point is over this share of its region's size from every corner."""
         found: np.ndarray | bool = True
-        for corner in self.basis.corners:
+        for corner in (one for one in self.basis.corners if isinstance(one, Corner)):
             offsets = self.points[:, : self.count] - np.array(corner.apex)[:, None]
             found = found & (np.linalg.norm(offsets, axis=0) > share * corner.reach)
         return found
@@ -96,10 +106,8 @@ class Collocation:
             for index, own in features.items():
                 found[index][:, rows] = coefficients @ own.reshape(len(own), -1).T
         of_corners = singular_part(step, self.basis)
-        for corner, features, own in zip(
-            self.basis.corners, self.singular, of_corners, strict=True
-        ):
-            for index, values in features.items():
+        for k, (corner, own) in enumerate(zip(self.basis.corners, of_corners, strict=True)):
+            for index, values in self._of_corner(k, keep=True).items():
                 found[index][corner.field] += values @ own
         return found
 
@@ -159,7 +167,7 @@ class Collocation:
                 border[:, k] = scale * signs * slopes[name][component]
         for k, taken in enumerate(np.flatnonzero(is_taken)):
             first = len(unknowns) + k * size
-            features = self.singular[taken]
+            features = self._of_corner(taken)
             for index, slope in by_field[self.basis.corners[taken].field]:
                 border[:, first : first + size] += slope[:, None] * features[index]
         if self.copies > 1:

@@ -25,6 +25,7 @@ QUICKER = 3  # measured on bands of a thousand columns and more, which are what 
 MOST_COUPLED = 4  # fields in one equation, as in a flow
 PER_ENTRY = 300  # operations that take as long as making one entry of the Jacobian
 CUT_CELLS = 1.2  # times the patches about cells whose middles are inside, for those that are cut
+SURFACES = 1.5  # times the rows inside a shape in three coordinates, with those on its walls
 MOST_SURVEYED = 10**5  # cells; a larger grid is refused in any case
 WIDE = 1200  # columns of a band, from which fronts are quicker for all their calls
 WAITING = 2  # times the largest front: the memory of it, and of what its halves have left it
@@ -60,7 +61,11 @@ def costs(problem: Problem, basis: Basis, *, fine: bool = False) -> Costs:
     block = basis.features * len(problem.fields)
     live = _live_share(problem, basis)
     size = basis.nodes * block * live
-    rows = OVERSAMPLING * size + sum(map(len, problem.tables.values()))
+    singular = len(basis.corners) * basis.corner_features
+    rows = OVERSAMPLING * size
+    if len(basis.axes) == 3 and not isinstance(problem.domain, Box):
+        rows = SURFACES * (rows + OVERSAMPLING * singular)
+    rows += sum(map(len, problem.tables.values()))
     touched = block * prod(min(axis.nodes, 2) for axis in basis.axes)
     derivatives = max(len(set(one.indices)) for one in problem.expressions.values())
     # The band; the rows; and the basis at the points, if that is kept.
@@ -68,10 +73,9 @@ def costs(problem: Problem, basis: Basis, *, fine: bool = False) -> Costs:
     coupled = _fields_in_a_row(problem) / len(problem.fields)
     entries = rows * touched * coupled + min(kept, KEPT_ENTRIES)
     assembling = rows * touched * coupled * PER_ENTRY + len(problem.terms) * PER_TERM
-    singular = len(basis.corners) * basis.corner_features
     in_row = singular / len(problem.fields)  # of those, about as many as one field has
     assembling += rows * in_row * PER_ENTRY
-    entries += rows * in_row * derivatives
+    entries += min(rows * in_row * derivatives, KEPT_ENTRIES * len(distinct_homes(problem)))
     by_reflections = fine or reach * block <= NARROW or len(basis.axes) == 1
     # That is the band's width if the fields of an equation are listed together.
     width = (reach - 1 + coupled) * block * live**0.5

@@ -1,4 +1,4 @@
-"""Which corners get singular features, the knots that those need, and the points near them."""
+"""Which corners and holes get singular features, the knots that those need, and the points near them."""
 
 from collections.abc import Sequence
 from copy import replace
@@ -9,13 +9,17 @@ from numpy.random import Generator
 
 from .._internal.lattice import lattice
 from .._internal.parts import distinct_homes
-from .._internal.place_checks import trial_points
+from .._internal.place_checks import trial_points, within_bounds
 from .._internal.precision import precision
 from .._problem.problem import Problem
 from .._problem.region import Region
 from .._shapes import corners as geometry
+from .._shapes.bodies import Sphere
+from .._shapes.boundary import Boundary
 from .._shapes.integral import Integral
-from .basis import Axis, Basis
+from .._shapes.shape import Surface
+from .basis import Axis, Basis, Singular
+from .holes import Hole
 from .singular import NEAREST, Corner, power_for
 
 WALL_POINTS = 48  # along each wall, about four for each degree in r
@@ -23,6 +27,9 @@ FARTHEST = 0.05  # of the reach, up to where points crowd the apex
 INNER_POINTS = 2  # for each feature
 OBTUSE = 2.0  # radians, from where a change of condition makes the slope infinite
 MOST_FEATURES = 2500  # over all corners; each is a dense column
+SMALL_HOLE = 0.1  # of the longer side, for its radius; a few cells can follow a larger one
+MOST_FOR_HOLES = 3200  # features, enough for thirty at a rough degree
+CROWDED = 6  # radii from a hole's centre, up to where points crowd it
 FADE = (0.45, 0.9)  # of the way to where θ jumps: the knots that are added if none will do
 LEAST_WHOLE = 0.25  # of that way, before fading begins
 NEAR_KNOT = 0.15  # of it: such a knot is moved, and no sliver is made beside it
@@ -67,6 +74,29 @@ def candidates(problem: Problem) -> list[Candidate]:
     return sorted(found, key=lambda one: -one.corners[0].angle)
 
 
+def small_holes(problem: Problem) -> tuple[Hole, ...]:
+    """The smallest first, for each field. Only a plane with time needs any."""
+    domain = problem.domain
+    if len(domain.names) != 3 or len(domain.space) != 2 or not domain.time or domain.periodic:
+        return ()
+    first, second = map(domain.names.index, domain.space)
+    span = np.array(domain.bounds[domain.time])
+    found = {}
+    for home, fields in distinct_homes(problem):
+        walls = [place for place in problem.regions.values() if isinstance(place, Boundary)]
+        faces = [one.face for wall in walls for one in wall.sides]
+        side = (home.upper - home.lower)[[first, second]].max()
+        for face in (one for one in faces if isinstance(one, Sphere) and len(one.names) == 2):
+            x, y = (float(face.centre[face.names.index(name)]) for name in domain.space)
+            centre = np.array([[x], [y], span[:1]])
+            columns = dict(zip([*domain.space, domain.time], centre, strict=True))
+            is_small = face.radius < SMALL_HOLE * side
+            if is_small and within_bounds(home, columns)[0] and not home.contains(columns)[0]:
+                hole = Hole(0, (first, second), (x, y), float(face.radius), span)
+                found |= {(field, x, y): replace(hole, field=field) for field in fields}
+    return tuple(sorted(found.values(), key=lambda hole: hole.radius))
+
+
 def _edges(problem: Problem, fields: Sequence[int]) -> list[Region]:
     """The curves on which these fields have conditions, each once."""
     found = {}
@@ -102,13 +132,18 @@ def _wall_points(home: Region, wedge: geometry.Wedge) -> np.ndarray:
     return np.stack([points.real, points.imag], axis=1)
 
 
-def enriched(basis: Basis, corners: Sequence[Corner], *, are_apart: bool = False) -> Basis:
+def enriched(basis: Basis, corners: Sequence[Singular], *, are_apart: bool = False) -> Basis:
     """With as many of these corners as it can afford, and the knots between which they fade.
 
     It can afford all if they ``are_apart``, on many small parts.
     """
     if not corners:
         return basis
+    if holes := [one for one in corners if isinstance(one, Hole)]:
+        span = basis.axes[holes[0].time].knots[[0, -1]]
+        holes = holes[: MOST_FOR_HOLES // basis.corner_features]
+        return replace(basis, corners=tuple(replace(hole, span=span) for hole in holes))
+    corners = [one for one in corners if isinstance(one, Corner)]
     corners = corners if are_apart else corners[: MOST_FEATURES // basis.corner_features]
     axes = list(basis.axes)
     for corner in corners:
@@ -140,10 +175,27 @@ def _fade(corner: Corner, axes: Sequence[Axis]) -> tuple[int, float, float] | No
     return (axis, float(knots[-2]), float(knots[-1])) if len(knots) > 1 else None
 
 
+def near_holes(region: Region, basis: Basis, rng: Generator) -> np.ndarray:
+    """The region's points that crowd each hole, evenly in log r, shape (coordinates, N)."""
+    found = [np.empty((len(region.names), 0))]
+    holes = {one.apex: one for one in basis.corners if isinstance(one, Hole)}.values()
+    for hole in () if isinstance(region, Surface) or region.paired else holes:
+        count = basis.corner_features * (INNER_POINTS if region.fills_domain else 1)
+        shares, turns, times = (lattice(3, count) + rng.random((3, 1))) % 1
+        z = complex(*hole.apex) + hole.radius * CROWDED**shares * np.exp(2j * np.pi * turns)
+        points = np.empty((3, count))
+        points[list(hole.plane)] = [z.real, z.imag]
+        points[hole.time] = np.interp(times, [0, 1], region.bounds[region.names[hole.time]])
+        columns = dict(zip(region.names, points, strict=True))
+        found.append(points[:, within_bounds(region, columns) & region.contains(columns)])
+    return np.hstack(found)
+
+
 def near_corners(region: Region, basis: Basis, rng: Generator) -> np.ndarray:
     """The region's points that crowd each apex, shape (coordinates, N)."""
     found = [np.empty(0, complex)]
-    for corner in {(one.apex, one.inward): one for one in basis.corners}.values():
+    corners = [one for one in basis.corners if isinstance(one, Corner)]
+    for corner in {(one.apex, one.inward): one for one in corners}.values():
         walls = corner.walls[:, 0] + 1j * corner.walls[:, 1]
         apex = complex(*corner.apex)
         radii = abs(walls[0] - apex)

@@ -16,6 +16,7 @@ from .._networks.network import Frozen
 from .._problem.problem import Problem
 from .._problem.readings import readings
 from .._shapes.integral import Integral, with_finer_integrals
+from .._shapes.shape import Shape
 from .banded import Rows, Step, node_ranks, transposed_times
 from .basis import Basis
 from .collocation import Collocation, Sums, singular_part
@@ -31,6 +32,7 @@ WORTHWHILE = 0.8  # a whole step that leaves more of the loss than this is the l
 FORESEEN = 0.1  # of the loss: if the linear model was wrong by less, it has found the minimum
 FAINTEST_ROW = 1e-4  # of its term's median: a row that the fields hardly move is not blown up
 CLEAR = 0.05  # of a region's size from a corner, beyond which no singular feature sets a row's size
+EDGE_WEIGHT = 0.02  # of a row inside; it halves a coarse grid's error, and less would raise it
 SAME_ROWS = 1e-12  # Jacobians that differ by less differ by rounding
 
 type Weights = Mapping[str, float]
@@ -261,7 +263,7 @@ class Fit:
         self, point: Point, weights: Weights | None = None, *, alike: bool = False
     ) -> Linearisation:
         """Rows that are scaled ``alike`` within a term keep a symmetric operator symmetric."""
-        weights = dict.fromkeys(self.terms, 1.0) | dict(weights or {})
+        weights = self._usual_weights() | dict(weights or {})
         rows = {}
         for name, term in self.terms.items():
             slopes = {k: np.where(np.isfinite(v), v, 0) for k, v in point.slopes[name].items()}
@@ -301,6 +303,25 @@ class Fit:
         if not is_fine:
             self.last.factor = factor
         return Linearisation(factors, jacobian, factor, self._bounded(point, step, factor))
+
+    def _usual_weights(self) -> dict[str, float]:
+        """Terms count alike, except on a shape in three coordinates, whose grid stays coarse.
+
+        To meet every ripple of a wall, a fit would there give up the equation's balance, and that
+        errs everywhere. So the rows of conditions count for less, however many terms they make.
+        """
+        problem = self.problem
+        domain = problem.domain
+        weights = dict.fromkeys(self.terms, 1.0)
+        inside = [self.terms[name].count for name in problem.equations if name in self.terms]
+        is_solid = len(domain.space) + bool(domain.time) == len(domain.names) == 3
+        if inside and isinstance(domain, Shape) and is_solid:
+            for name, term in self.terms.items():
+                edge = problem.regions.get(name)
+                is_edge = edge is not None and len(edge.free) == len(domain.names) - 1
+                if name == HANDOVER or (is_edge and not isinstance(term, Sums)):
+                    weights[name] = EDGE_WEIGHT * term.count / max(inside)
+        return weights
 
     def _places(self) -> np.ndarray:
         """Of each block in the grid, shape (blocks, axes)."""

@@ -23,6 +23,7 @@ from .._problem.problem import Problem
 from .._problem.region import Region
 from .._train.objective import Objective
 from .basis import Axis, Basis, Polynomials, Waves, spread_frequencies
+from .singular import Corner
 
 if TYPE_CHECKING:
     from .sparse_jacobian import SparseJacobian
@@ -131,7 +132,7 @@ class PatchFields(ClosedForm):
             is_its = np.arange(self.coefficients.shape[1])[:, None] == corner.field
             for index, features in basis.at_corner(corner, points, indices).items():
                 values = features @ own
-                if not index and corner.least >= 0:
+                if not index and isinstance(corner, Corner) and corner.least >= 0:
                     ends = basis.at_corner(corner, corner.innermost, [()])[()] @ own
                     values = corner.held_at_apex(points, values, ends)
                 found[index] = found[index] + is_its * values

@@ -15,7 +15,7 @@ from .._shapes.boundary import Boundary
 from .._shapes.shape import Surface
 from .._train.evaluation import read
 from .basis import MANY_AXES, Basis
-from .enrichment import near_corners
+from .enrichment import near_corners, near_holes
 from .fields import Fields
 from .ridged import Ridged
 
@@ -37,7 +37,7 @@ def term_points(region: Region, basis: Basis, rng: Generator) -> Table:
     if isinstance(basis, Ridged) and region.free:
         crowd = _in_layer(region, basis, rng)
     elif basis.corners:
-        crowd = near_corners(region, basis, rng)
+        crowd = (near_corners if len(basis.axes) == 2 else near_holes)(region, basis, rng)
     else:
         return table
     return {
@@ -174,7 +174,7 @@ def handover_points(problem: Problem, basis: Basis, earlier: Fields, rng: Genera
     """The table by which a window goes on from the earlier fields, with points in every cell."""
     time = str(problem.domain.time)
     moment = problem.tables[HANDOVER].columns[time][0]
-    table = points_in_cells(problem.domain.at(**{time: moment}), basis, rng)
+    table = term_points(problem.domain.at(**{time: moment}), basis, rng)
     state = problem.expressions[HANDOVER]
     parts = earlier(np.stack([table[name] for name in problem.domain.names]), state.indices)
     values = {handed_over(d.name): read(d, parts, table) for d in state.derivatives}

@@ -82,7 +82,7 @@ class Corner(eqx.Module):
         for index in indices:
             factors: dict[tuple[int, int], Any] = defaultdict(float)
             for window, rest in self._leibniz(points, index, smoothness):
-                for key, factor in _polar_factors(z, rest).items():
+                for key, factor in polar_factors(z, rest).items():
                     factors[key] = factors[key] + window * factor
             left = [0 * radial[0]] * (len(index) + 1)  # what each derivative in θ is multiplied by
             for (i, j), own in factors.items():
@@ -108,7 +108,7 @@ class Corner(eqx.Module):
     def _radial(self, r: AnyArray, degree: int, order: int) -> list[AnyArray]:
         """r^least P(r^α), and its derivatives in log r, each (N, degree + 1)."""
         values = legendre_values(2 * r**self.power - 1, degree).T * r[:, None] ** self.least
-        step = self.least * np.eye(degree + 1) + self.power * _in_logarithm(degree)
+        step = self.least * np.eye(degree + 1) + self.power * in_logarithm(degree)
         shrunk = legendre_slopes(degree, 0, DECAY)
         return [values @ (np.linalg.matrix_power(step, i) @ shrunk) for i in range(order + 1)]
 
@@ -142,7 +142,7 @@ def count_features(degree: int) -> int:
     return (degree + MORE_RADIAL + 1) * (degree + MORE_ANGULAR + 1)
 
 
-def _polar_factors(z: AnyArray, index: Index) -> dict[tuple[int, int], AnyArray]:
+def polar_factors(z: AnyArray, index: Index) -> dict[tuple[int, int], AnyArray]:
     """The derivative in x and y, as a sum of those of the orders (i, j) in log r and in θ."""
     found: dict[tuple[int, int], AnyArray] = {}
     order = len(index)
@@ -177,7 +177,7 @@ def _polar_weights(in_x: int, in_y: int) -> list[np.ndarray]:
 
 
 @cache
-def _in_logarithm(degree: int) -> np.ndarray:
+def in_logarithm(degree: int) -> np.ndarray:
     """ρ d/dρ, on Legendre's polynomials in 2ρ - 1."""
     slopes = legendre_slopes(degree, 1)
     times_x = [np.pad(legendre.legmulx(one), (0, degree))[: degree + 1] for one in slopes.T]

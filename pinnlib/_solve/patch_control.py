@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from .._internal.parts import has_many_parts
 from .._patches.fitting import is_linear
 from .._patches.network import highest_order, obstacle_to_patches
 from .._problem.readings import readings
@@ -17,6 +18,7 @@ from .patch_march import PatchMarch
 from .patch_ridge import PatchRidge
 from .policy import Rung
 from .ridge_finding import ridge_of
+from .rough_march import RoughMarch
 from .series_march import SeriesMarch, suits_series
 from .start import PatchStart
 
@@ -70,7 +72,9 @@ class PatchController:
             return self.best
         if is_linear(self.trainer.problem) and self.trainer.dimension <= 2:
             self._polish(grid, tolerance)
-        if not self._meets(tolerance):
+        if fits.holes:
+            self._polish(RoughMarch(fits, self.time), tolerance)
+        if not (self._meets(tolerance) or isinstance(self.source, RoughMarch)):
             self._polish(PatchMarch(fits, self._ladder(tolerance), self.time), tolerance)
         return self.best
 
@@ -118,6 +122,8 @@ class PatchController:
             return list(policy.high_order_rungs.get(self.trainer.dimension, ladder))
         if problem.parts or not isinstance(problem.domain, Box):
             ladder = list(policy.shaped_rungs.get(self.trainer.dimension, ladder))
+        if has_many_parts(problem):
+            return list(policy.many_parts_rungs.get(self.trainer.dimension, ladder))
         if tolerance >= policy.rough_tolerance:
             ladder[:0] = for_dimension(policy.rough_rungs, self.trainer.dimension)
         return ladder
@@ -127,6 +133,8 @@ class PatchController:
         if isinstance(method, SeriesMarch):
             series = policy.series
             return series.linear_target if is_linear(self.trainer.problem) else series.other_target
+        if has_many_parts(self.trainer.problem) and self.trainer.dimension > 1:
+            return policy.many_parts_target
         if self.trainer.problem.parts and self.trainer.dimension > 1:
             return policy.parts_target
         if self.trainer.dimension > 1 or len(self.trainer.problem.fields) > policy.many_fields:

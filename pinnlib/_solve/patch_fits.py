@@ -1,6 +1,6 @@
 """One fit of patches after another, within a budget."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +14,8 @@ from .._networks.ansatz import Model
 from .._patches.banded import Step
 from .._patches.basis import MANY_AXES, Axis, Basis, Waves
 from .._patches.collocation import singular_part
-from .._patches.costs import costs
-from .._patches.enrichment import candidates, enriched
+from .._patches.costs import MAX_BYTES, costs
+from .._patches.enrichment import candidates, enriched, small_holes
 from .._patches.fields import Fields, fields_of, level
 from .._patches.fitting import Fit, LastFactor, Minimum, is_linear
 from .._patches.free_waves import free_wavenumbers
@@ -57,6 +57,11 @@ class Attempt(NamedTuple):
     def finer(self) -> tuple[Axis, ...]:
         return tuple(map(respaced, self.axes, self.shrinking))
 
+    def finer_grids(self, powers: Iterable[float]) -> Iterator[tuple[Axis, ...]]:
+        """With each of these powers of the shrinking, for when all of it may be too dear."""
+        for power in powers:
+            yield tuple(map(respaced, self.axes, [own**power for own in self.shrinking]))
+
     @property
     def guess(self) -> Guess:
         return Guess(fields_of(self.problem, self.fields), self.unknowns)
@@ -92,6 +97,7 @@ class PatchFits:
         self.unjudged = 0.0  # operations of the windows that still await their verdict
         self.last_factor = LastFactor()
         self.candidates = with_junctions(trainer.problem, candidates(trainer.problem))
+        self.holes = small_holes(trainer.problem)
         self.normalising = normalising_term(trainer.problem)
         self.level: float | None = None  # in an eigenproblem, the first guess
 
@@ -110,6 +116,39 @@ class PatchFits:
         """So that the work since then does not count against that."""
         marks = zip(self.end_of_exploring, self.now, since, self.end, strict=True)
         self.end_of_exploring = Mark(*(min(own + now - then, end) for own, now, then, end in marks))
+
+    def stop_exploring(self) -> None:
+        """A rough answer is the aim, so with a given time it may take what a fine one could."""
+        if self.trainer.deadline.seconds:
+            self.end_of_exploring = self.end
+
+    def operations_of(self, problem: Problem, axes: tuple[Axis, ...], rung: Rung) -> float:
+        basis = self._basis(problem, axes, rung, np.random.default_rng(0))
+        return costs(problem, basis).operations
+
+    def affords_windows(
+        self, problem: Problem, axes: tuple[Axis, ...], rung: Rung, count: float
+    ) -> bool:
+        """Whether so many more can be fitted on this grid, and all be judged by the usual stage."""
+        policy = self.policy
+        basis = self._basis(problem, axes, rung, np.random.default_rng(0))
+        cost = costs(problem, basis)
+        stage = costs(problem, richer(problem, basis))
+        effort = count * (cost.effort + policy.stage_cost * stage.effort)
+        seconds = self.pace * (effort + policy.verdict_cost * self.unjudged)
+        needed = np.add(self.now, Mark(count * cost.operations, seconds))
+        has_room = cost.bytes <= policy.most_bytes and stage.bytes <= MAX_BYTES
+        return has_room and bool(np.all(needed <= self.end))
+
+    def await_verdict(self, attempt: Attempt) -> None:
+        """On a window. The dense columns of holes make its stage far dearer than its rows."""
+        problem = attempt.problem
+        basis = attempt.fields.basis.value
+        if basis.corners:
+            stage = costs(problem, richer(problem, basis))
+            self.unjudged += stage.effort * self.policy.stage_cost / self.policy.verdict_cost
+        else:
+            self.unjudged += costs(problem, basis).assembling
 
     def end_of(self, budget: Budget) -> Mark:
         deadline = self.trainer.deadline
@@ -131,8 +170,7 @@ class PatchFits:
         """``earlier`` is the window before, if any. A step may take ``most`` operations."""
         # The same points for the same grid, so that equal windows share one factor.
         rng = np.random.default_rng(self.trainer.seed)
-        basis = new_basis(problem, axes, rung.richness, rng)
-        basis = enriched(basis, corners, are_apart=has_many_parts(problem))
+        basis = self._basis(problem, axes, rung, rng, corners)
         return self.fitted_on(problem, natural, basis, guess, rng, rung.fine, earlier, most, spared)
 
     def fitted_on(
@@ -185,7 +223,7 @@ class PatchFits:
             radians,
             batch_of(problem, fit.points),
             found.point.step,
-            self._corners_after(fit, found, basis.corners),
+            self._corners_after(fit, found),
         )
 
     def solution(self, attempt: Attempt, problem: Problem) -> Solution:
@@ -209,6 +247,17 @@ class PatchFits:
         """Each window has a history of its own."""
         self.losses = []
         self.seconds = self.seconds[-1:]
+
+    def _basis(
+        self,
+        problem: Problem,
+        axes: tuple[Axis, ...],
+        rung: Rung,
+        rng: Generator,
+        corners: tuple[Corner, ...] = (),
+    ) -> Basis:
+        basis = new_basis(problem, axes, rung.richness, rng)
+        return enriched(basis, corners or self.holes, are_apart=has_many_parts(problem))
 
     def _on_a_level(self, fit: Fit, guess: Guess) -> Minimum:
         """It is sought on each grid anew, since a finer one may hold a nearer level."""
@@ -263,11 +312,10 @@ class PatchFits:
         )
         return again if again.is_settled else found
 
-    def _corners_after(
-        self, fit: Fit, found: Minimum, corners: tuple[Corner, ...]
-    ) -> tuple[Corner, ...]:
+    def _corners_after(self, fit: Fit, found: Minimum) -> tuple[Corner, ...]:
         """With any other corner that holds much of the loss. Waves or few cells hide that."""
         policy = self.policy
+        corners = tuple(one for one in fit.basis.corners if isinstance(one, Corner))
         if isinstance(fit.basis, Waves) or fit.basis.cells < policy.telling_cells:
             return corners
         known = {(corner.field, corner.apex) for corner in corners}
@@ -293,12 +341,12 @@ class PatchFits:
         own = policy.verdict_cost * (
             (costs(problem, basis) if fine else cost).effort + self.unjudged
         )
-        judging = self.pace * max(
-            own, policy.stage_cost * costs(problem, richer(problem, basis)).effort
-        )
+        stage = costs(problem, richer(problem, basis))
+        judging = self.pace * max(own, policy.stage_cost * stage.effort)
         end = self.end_of_exploring if self.is_exploring else self.end
         is_late = done_at > end.seconds or done_at + judging > (deadline.seconds or np.inf)
         is_large = cost.bytes > policy.most_bytes or cost.operations > most
+        is_large |= stage.bytes > MAX_BYTES
         widths = [np.diff(axis.knots) / np.ptp(axis.knots) for axis in basis.axes]
         is_fine = any(len(own) > policy.most_cells or own.min() < policy.thinnest for own in widths)
         self.was_cut_short |= is_late

@@ -1,5 +1,6 @@
 """Patches over the whole domain, on a grid that is refined until the residual is small."""
 
+from contextlib import suppress
 from math import ceil
 
 import numpy as np
@@ -60,13 +61,19 @@ class PatchGrid:
         assert self.best
         return self.best.miss
 
+    @property
+    def _is_timed(self) -> bool:
+        """Whether to make the most of a given time, with no march to fall back on."""
+        return bool(self.fits.trainer.deadline.seconds) and self.most == np.inf
+
     def reach(self, target: float) -> Solution:
         """Refine until the miss is under the target, or has stopped falling."""
         before = self.best
         try:
             self._refine(self._enriched(before) if before else self._first(), target)
         except OutOfReach:
-            if self.best is before or self.miss > self.policy.unresolved:
+            worst = self.policy.rough if self._is_timed else self.policy.unresolved
+            if self.best is before or self.miss > worst:
                 raise
         if self.best is before:
             raise OutOfReach
@@ -95,6 +102,8 @@ class PatchGrid:
 
     def _first(self) -> Attempt:
         attempt = self._fitted(self.axes, self.guess)
+        if has_many_parts(self.whole):  # again, since only now has each field its own scale
+            attempt = self._fitted(self.axes, attempt.guess)
         waves = self.policy.wave_rungs.get(self.fits.trainer.dimension)
         if waves and attempt.radians > self.policy.rich and not self.guess.by_degrees:
             self.ladder[:] = waves
@@ -136,12 +145,20 @@ class PatchGrid:
         if len(attempt.corners) > len(self.corners):
             self.corners = attempt.corners
             return self._fitted(attempt.axes, attempt.guess)
-        axes = list(attempt.finer)
+        policy = self.policy
+        if len(attempt.axes) == 3 and attempt.miss > policy.coarse:
+            operations = self.fits.operations_of(self.whole, attempt.finer, self.ladder[0])
+            if operations > policy.dear and policy.solid_rung not in self.ladder:
+                self.ladder.insert(0, policy.solid_rung)
+        cut = {}
         if stalls:
-            for a in self.spared:
-                axes[a] = respaced(axes[a], np.full(1, 2))
+            cut = {a: respaced(attempt.axes[a], np.full(1, 2)) for a in self.spared}
             self.spared = []
-        return self._fitted(tuple(axes), attempt.guess)
+        for axes in attempt.finer_grids(policy.tempering if self._is_timed else [1]):
+            with suppress(OutOfReach):
+                grid = tuple(cut.get(a, axis) for a, axis in enumerate(axes))
+                return self._fitted(grid, attempt.guess)
+        raise OutOfReach
 
     def _enriched(self, attempt: Attempt) -> Attempt:
         """With more features on the same grid, if there are more."""
@@ -166,7 +183,7 @@ class PatchGrid:
             corners=self.corners,
             spared=self.spared,
         )
-        if problem.parts and attempt.miss < self.policy.unresolved:
+        if has_many_parts(problem) or (problem.parts and attempt.miss < self.policy.unresolved):
             suggested = self.fits.trainer.natural
             self.natural = with_own_variations(
                 problem, suggested, fields_of(problem, attempt.fields)

@@ -14,7 +14,6 @@ from .._internal.frozen import changed
 from .._methods.marching import joined
 from .._methods.windows import HANDOVER_POINTS, Cutter
 from .._patches.basis import Axis
-from .._patches.costs import costs
 from .._patches.fields import held
 from .._patches.network import even_axes
 from .._train.solution import Solution, Window
@@ -85,8 +84,7 @@ class PatchMarch:
             given = changed(attempt.problem, expressions=self.cutter.whole.expressions)
             earlier = self.fits.solution(attempt, given)
             self.windows.append(Window(start, end, earlier))
-            basis = attempt.fields.basis.value
-            self.fits.unjudged += costs(attempt.problem, basis).assembling
+            self.fits.await_verdict(attempt)
             yield attempt
             start = end
             length *= self._growth(attempt, target)

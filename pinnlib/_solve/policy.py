@@ -98,6 +98,14 @@ class PatchPolicy:
             2: (Rung(10, 2e-7), Rung(11, 1e-10, fine=True), Rung(13, 1e-12, fine=True))
         }
     )
+    # Singular features then outnumber the patches, and a degree multiplies their cost.
+    many_parts_rungs: Mapping[int, tuple[Rung, ...]] = field(
+        default_factory=lambda: {2: (Rung(6, 1e-6), Rung(8, 1e-8))}
+    )
+    # In three coordinates, small cells of a low degree follow holes and waves at less cost.
+    solid_rung: Rung = Rung(5, 1e-5)
+    coarse: float = 1e-2  # a miss from which that is so ...
+    dear: float = 1e11  # ... once the next grid would take more operations than this
     lean_rung: Rung = Rung(12, 1e-12)  # on a line with so many readings that degrees are dear
     rich: float = 20  # radians across the domain, from which waves do better than polynomials
     wave_rungs: Mapping[int, tuple[Rung, ...]] = field(
@@ -112,6 +120,7 @@ class PatchPolicy:
     # Refining. The miss at which to judge is a share of the tolerance.
     first_target: float = 0.2
     parts_target: float = 1e-2  # a field on a part may vary far less than its neighbour errs
+    many_parts_target: float = 1.0  # each has its own variation for a scale from the start
     line_target: float = 1e-2  # a line is cheap to refine ...
     line_march_target: float = 1e-4  # ... and in time, it may magnify an early error
     many_fields: int = 8  # with more, a line is as dear to refine as a plane
@@ -121,6 +130,9 @@ class PatchPolicy:
     patience: int = 4  # such rounds in a row; the miss of a sharp front wavers for a few
     blind_rounds: int = 16  # or on coarse grids, by when cells have shrunk ten millionfold
     unresolved: float = 1e-3  # above this miss, some wave or layer is too fine for the grid
+
+    rough: float = 0.1  # under this, an answer is still worth judging if a time is given
+    tempering: tuple[float, ...] = (1, 0.5, 0.25)  # powers of a refinement, until one is in reach
 
     first_look: float = 2e-2  # a miss at which a non-linear problem with corners is first judged
     astray: float = 0.1  # an error at which a steady, non-linear problem is begun again ...
@@ -160,6 +172,14 @@ class PatchPolicy:
     steady_windows: int = 8  # if so many have not doubled in length, they show what the rest ...
     hopeless: float = 2  # ... will cost, and over this many budgets it is given up
     most_windows: int = 2000  # more would take minutes to judge
+
+    # Marching roughly, around small holes.
+    rough_march_rungs: tuple[Rung, ...] = (Rung(5, 0), Rung(7, 0), Rung(9, 0))
+    rough_target: float = 1.5e-4  # of the first march, which leaves an error of about 0.2% ...
+    rough_gain: float = 20  # ... and by how much that of each later one is lower
+    rough_span: float = 1 / 64  # of the time, at most, for the first window
+    rough_step: float = 4  # times as long as the last, since a layer thickens only as √t
+    rough_stretch: float = 0.5  # of a window, to save a last one and its stage
 
     # For the map of an answer's error, and an audit.
     mapping: Budget = Budget(2e11, 1)  # to solve the problem anew

@@ -321,6 +321,7 @@ def _has_seen_corners(subject: Subject) -> bool:
     is_plane = isinstance(domain, Shape) and len(domain.names) == len(domain.space) == 2
     is_solved = isinstance(ansatz, PatchFields) and isinstance(ansatz.basis.value, Polynomials)
     has_corners = isinstance(ansatz, PatchFields) and bool(ansatz.basis.value.corners)
+    has_corners &= len(domain.names) == 2
     return has_corners or (is_plane and is_solved and not domain.periodic)
 
 
