@@ -99,9 +99,13 @@ def _by_fronts(problem: Problem, basis: Basis, size: float, singular: int) -> tu
     nodes = tuple(axis.nodes for axis in basis.axes)
     joined = joined_axes(problem)
     operations, entries, largest = _fronts_of(nodes, tuple(2 * ends for ends in joined))
-    # On a small part, singular features are as local as patches. Otherwise they are in every front.
-    border = singular / len(distinct_homes(problem)) if has_many_parts(problem) else singular
-    block = (size + singular - border) / basis.nodes
+    # Singular features are in every front; but on small parts, only in those that cut their own.
+    border = float(singular)
+    block = size / basis.nodes
+    if has_many_parts(problem):
+        parts = len(distinct_homes(problem))
+        border /= parts
+        block += singular / (basis.nodes**0.5 * (parts**0.5 + 1))
     entries *= block**2
     operations = operations * block**3 + (2 * entries + size * border) * border
     largest = (largest * block + border) ** 2

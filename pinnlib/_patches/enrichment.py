@@ -1,4 +1,4 @@
-"""Which corners and holes get singular features, the knots that those need, and the points near them."""
+"""Which corners and holes get singular features, and the knots and points that those need."""
 
 from collections.abc import Sequence
 from copy import replace

@@ -210,7 +210,7 @@ class _Matrix:
                 self.parts[p, q][i : i + m, j : j + n] += matrix[a : a + m, b : b + n]
 
     def _spans(self, groups: np.ndarray) -> list[list[int]]:
-        """Those that lie side by side here too: the side, first column here and there, and width."""
+        """Those that lie side by side here too: side, first column here and there, and width."""
         spans: list[list[int]] = []
         first = 0
         for group, size in zip(groups, self.sizes[groups].tolist(), strict=True):

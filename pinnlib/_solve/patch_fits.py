@@ -349,7 +349,7 @@ class PatchFits:
         is_large |= stage.bytes > MAX_BYTES
         widths = [np.diff(axis.knots) / np.ptp(axis.knots) for axis in basis.axes]
         is_fine = any(len(own) > policy.most_cells or own.min() < policy.thinnest for own in widths)
-        self.was_cut_short |= is_late
+        self.was_cut_short |= is_late and not is_large
         if is_late or is_large or is_fine or self.spent + cost.operations > end.operations:
             raise OutOfReach
 
