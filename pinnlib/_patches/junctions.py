@@ -1,8 +1,8 @@
 """The power of r with which fields leave a point where several materials meet.
 
 It falls towards zero as their contrast grows. No polynomial in a fixed root of r then tells r^λ
-from log r, which is a source that is not there. So λ is found first: with u = r^λ g(θ) in each
-material, the terms at one tiny radius are an eigenproblem that is quadratic in λ.
+and log r apart, though that is a source. So λ is found first: with u = r^λ g(θ) in each material,
+the terms at one tiny radius are an eigenproblem that is quadratic in λ.
 """
 
 from collections.abc import Iterator, Sequence

@@ -146,10 +146,11 @@ class PatchGrid:
             self.corners = attempt.corners
             return self._fitted(attempt.axes, attempt.guess)
         policy = self.policy
-        if len(attempt.axes) == 3 and attempt.miss > policy.coarse:
+        low = policy.coarse_rungs.get(len(attempt.axes))
+        if low and low not in self.ladder and attempt.miss > policy.coarse:
             operations = self.fits.operations_of(self.whole, attempt.finer, self.ladder[0])
-            if operations > policy.dear and policy.solid_rung not in self.ladder:
-                self.ladder.insert(0, policy.solid_rung)
+            if operations > policy.dear:
+                self.ladder.insert(0, low)
         cut = {}
         if stalls:
             cut = {a: respaced(attempt.axes[a], np.full(1, 2)) for a in self.spared}

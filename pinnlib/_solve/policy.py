@@ -103,7 +103,7 @@ class PatchPolicy:
         default_factory=lambda: {2: (Rung(6, 1e-6), Rung(8, 1e-8))}
     )
     # In three coordinates, small cells of a low degree follow holes and waves at less cost.
-    solid_rung: Rung = Rung(5, 1e-5)
+    coarse_rungs: Mapping[int, Rung] = field(default_factory=lambda: {3: Rung(5, 1e-5)})
     coarse: float = 1e-2  # a miss from which that is so ...
     dear: float = 1e11  # ... once the next grid would take more operations than this
     lean_rung: Rung = Rung(12, 1e-12)  # on a line with so many readings that degrees are dear

@@ -129,7 +129,7 @@ def richer(problem: Problem, basis: Basis) -> Basis:
         more = for_dimension(STAGE.more_degrees, len(basis.axes))
         is_dear = basis.light and len(basis.axes) > 2  # each degree brings two in a parameter
         usual = replace(basis, degree=basis.degree + more)
-        is_large = len(basis.axes) == 3 and costs(problem, usual).bytes > MAX_BYTES
+        is_large = len(basis.axes) > 2 and costs(problem, usual).bytes > MAX_BYTES
         return replace(basis, degree=basis.degree + 1) if is_dear or is_large else usual
     waves = Richness(round(STAGE.more_features * basis.features), STAGE.wider_band * basis.band)
     found = new_basis(problem, basis.axes, waves, np.random.default_rng(FRESH.seed))
