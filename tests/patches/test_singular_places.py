@@ -8,12 +8,17 @@ from scipy.special import k0
 
 from pinnlib import Box, Disc, Problem, Term, load, save, solve
 from pinnlib._internal.formulas import taking
+from pinnlib._methods.stages import Deadline
 from pinnlib._patches.banded import Rows, Step
 from pinnlib._patches.enrichment import candidates, small_holes
 from pinnlib._patches.fronts import Fronts
 from pinnlib._patches.holes import Hole
 from pinnlib._patches.junctions import with_junctions
 from pinnlib._patches.solver import least_squares
+from pinnlib._solve.patch_fits import PatchFits
+from pinnlib._solve.policy import POLICY, Budget
+from pinnlib._solve.rough_march import RoughMarch
+from pinnlib._solve.trainer import Trainer
 
 
 def test_fronts_give_the_dense_least_squares(monkeypatch):
@@ -91,7 +96,7 @@ def test_a_holes_features_have_the_derivatives_that_autodiff_gives(float64):
 
 
 def test_heat_about_a_small_hole(tmp_path):
-    """u = eᵗ K₀(r), so on the hole u_t = u."""
+    """u = eᵗ K₀(r), on cells far wider than the hole."""
     hole = Disc(x=0, y=0, radius=0.05)
     box = Box(t=(0, 1), x=(-1, 1), y=(-1, 1))
     plate = box - hole
@@ -105,7 +110,11 @@ def test_heat_about_a_small_hole(tmp_path):
     }
     problem = Problem(plate, ["u"], terms)
     assert [one.radius for one in small_holes(problem)] == [0.05]
-    solution = solve(problem, tolerance=1e-2)
+    trainer = Trainer(problem, 0, Deadline(None), None, POLICY)
+    march = RoughMarch(PatchFits(trainer, Budget(np.inf, 1), Budget(np.inf, 1)), "t")
+    march.length = 0.25
+    solution = march.reach(1)
+    assert len(solution.windows) > 1
     where = {"t": np.array([0.01, 0.2, 0.5, 1]), "x": np.array([0.06, 0.1, 0.3, 0.7]), "y": 0}
     np.testing.assert_allclose(solution(**where)["u"], np.exp(where["t"]) * k0(where["x"]), 2e-3)
     save(solution, tmp_path / "it.npz")
