@@ -16,6 +16,7 @@ from .._networks.network import Frozen
 from .._problem.problem import Problem
 from .._problem.readings import readings
 from .._shapes.integral import Integral, with_finer_integrals
+from .._shapes.shape import Shape
 from .banded import Rows, Step, node_ranks, transposed_times
 from .basis import Basis
 from .collocation import Collocation, Sums, singular_part
@@ -31,6 +32,7 @@ WORTHWHILE = 0.8  # a whole step that leaves more of the loss than this is the l
 FORESEEN = 0.1  # of the loss: if the linear model was wrong by less, it has found the minimum
 FAINTEST_ROW = 1e-4  # of its term's median: a row that the fields hardly move is not blown up
 CLEAR = 0.05  # of a region's size from a corner, beyond which no singular feature sets a row's size
+EDGE_WEIGHT = 0.02  # of a row inside; it halves a coarse grid's error, and less would raise it
 SAME_ROWS = 1e-12  # Jacobians that differ by less differ by rounding
 
 type Weights = Mapping[str, float]
@@ -146,12 +148,12 @@ class Fit:
         fine: bool = False,
         last: LastFactor | None = None,
     ) -> None:
-        require_affordable(problem, basis)
+        self.cost = costs(problem, basis, fine=fine)
+        require_affordable(basis, self.cost)
         problem = with_finer_integrals(problem, [axis.knots for axis in basis.axes], basis.features)
         self.problem = problem
         self.is_linear = is_linear(problem)
         self.basis = basis
-        self.cost = costs(problem, basis, fine=fine)
         self.operations = 0.0  # so far
         self.last = last or LastFactor()
         self.first_unknowns = dict(unknowns)
@@ -199,12 +201,14 @@ class Fit:
         return PatchFields(Frozen(self.basis), coefficients, Frozen(offsets[:, None]), singular)
 
     def at(self, step: Step) -> Point:
-        if step is self.zero:
-            return self._evaluated(step, self.base)
+        return self._evaluated(step, self._arguments_at(step))
+
+    def without_derivatives(self, step: Step) -> Point:
+        """As if the fields had these values, and yet were flat about every point."""
         arguments = {}
-        for name, term in self.terms.items():
-            own = term.arguments(term.fields(self._in_units(step)))
-            arguments[name] = {key: self.base[name][key] + own[key] for key in own}
+        for name, own in self._arguments_at(step).items():
+            derivatives = self.terms[name].expression.derivatives
+            arguments[name] = own | {d.name: 0 * own[d.name] for d in derivatives if d.order}
         return self._evaluated(step, arguments)
 
     def nearest_to(self, guess: Fields, weights: Weights | None = None) -> Point:
@@ -259,7 +263,7 @@ class Fit:
         self, point: Point, weights: Weights | None = None, *, alike: bool = False
     ) -> Linearisation:
         """Rows that are scaled ``alike`` within a term keep a symmetric operator symmetric."""
-        weights = dict.fromkeys(self.terms, 1.0) | dict(weights or {})
+        weights = self._usual_weights() | dict(weights or {})
         rows = {}
         for name, term in self.terms.items():
             slopes = {k: np.where(np.isfinite(v), v, 0) for k, v in point.slopes[name].items()}
@@ -292,10 +296,38 @@ class Fit:
             return Linearisation(factors, jacobian, factor, self._bounded(point, step, factor))
         self.operations += self.cost.factorising
         is_fine = self.cost.by_reflections
-        factor, step = least_squares(jacobian, targets, self.zero, len(self.scales), fine=is_fine)
+        places = self._places() if self.cost.by_fronts else None
+        factor, step = least_squares(
+            jacobian, targets, self.zero, len(self.scales), fine=is_fine, places=places
+        )
         if not is_fine:
             self.last.factor = factor
         return Linearisation(factors, jacobian, factor, self._bounded(point, step, factor))
+
+    def _usual_weights(self) -> dict[str, float]:
+        """Terms count alike, except on a shape in three coordinates, whose grid stays coarse.
+
+        To meet every ripple of a wall, a fit would there give up the equation's balance, and that
+        errs everywhere. So the rows of conditions count for less, however many terms they make.
+        """
+        problem = self.problem
+        domain = problem.domain
+        weights = dict.fromkeys(self.terms, 1.0)
+        inside = [self.terms[name].count for name in problem.equations if name in self.terms]
+        is_solid = len(domain.space) + bool(domain.time) == len(domain.names) == 3
+        if inside and isinstance(domain, Shape) and is_solid:
+            for name, term in self.terms.items():
+                edge = problem.regions.get(name)
+                is_edge = edge is not None and len(edge.free) == len(domain.names) - 1
+                if name == HANDOVER or (is_edge and not isinstance(term, Sums)):
+                    weights[name] = EDGE_WEIGHT * term.count / max(inside)
+        return weights
+
+    def _places(self) -> np.ndarray:
+        """Of each block in the grid, shape (blocks, axes)."""
+        shape = [axis.nodes for axis in self.basis.axes]
+        places = np.transpose(np.unravel_index(np.argsort(self.ranks), shape))
+        return places.repeat(len(self.scales), axis=0)
 
     def _bounded(self, point: Point, step: Step, normal: Normal) -> Step:
         """The best step that keeps the unknowns within their bounds."""
@@ -352,6 +384,15 @@ class Fit:
             if not linear.loss(trial) < WORTHWHILE * before:
                 break
         return trial
+
+    def _arguments_at(self, step: Step) -> dict[str, Table]:
+        if step is self.zero:
+            return self.base
+        arguments = {}
+        for name, term in self.terms.items():
+            own = term.arguments(term.fields(self._in_units(step)))
+            arguments[name] = {key: self.base[name][key] + own[key] for key in own}
+        return arguments
 
     def _arguments_of(self, fields: Fields) -> dict[str, Table]:
         return {

@@ -23,6 +23,7 @@ from .._problem.problem import Problem
 from .._problem.region import Region
 from .._train.objective import Objective
 from .basis import Axis, Basis, Polynomials, Waves, spread_frequencies
+from .singular import Corner
 
 if TYPE_CHECKING:
     from .sparse_jacobian import SparseJacobian
@@ -131,7 +132,7 @@ class PatchFields(ClosedForm):
             is_its = np.arange(self.coefficients.shape[1])[:, None] == corner.field
             for index, features in basis.at_corner(corner, points, indices).items():
                 values = features @ own
-                if not index and corner.least >= 0:
+                if not index and isinstance(corner, Corner) and corner.least >= 0:
                     ends = basis.at_corner(corner, corner.innermost, [()])[()] @ own
                     values = corner.held_at_apex(points, values, ends)
                 found[index] = found[index] + is_its * values
@@ -156,6 +157,19 @@ class PatchFields(ClosedForm):
             for index, values in self.derivatives(points[:, rows], indices).items():
                 found[index][:, rows] = values
         return found
+
+    def only(self, rows: list[int]) -> "PatchFields":
+        """Just the fields in these rows."""
+        basis = self.basis.value
+        kept = [k for k, corner in enumerate(basis.corners) if corner.field in rows]
+        corners = [basis.corners[k] for k in kept]
+        renumbered = tuple(replace(corner, field=rows.index(corner.field)) for corner in corners)
+        return PatchFields(
+            Frozen(replace(basis, corners=renumbered)),
+            self.coefficients[:, rows],
+            Frozen(self.offsets.value[rows]),
+            Frozen(self.singular.value[kept]) if self.singular else None,
+        )
 
     def sparse_jacobian(
         self, objective: Objective, model: Model, points: Tables

@@ -1,6 +1,6 @@
 """Where a term is taken, so that every cell and every corner has its share of points."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from math import prod
 from typing import Any
 
@@ -15,7 +15,7 @@ from .._shapes.boundary import Boundary
 from .._shapes.shape import Surface
 from .._train.evaluation import read
 from .basis import MANY_AXES, Basis
-from .enrichment import near_corners
+from .enrichment import near_corners, near_holes
 from .fields import Fields
 from .ridged import Ridged
 
@@ -37,7 +37,7 @@ def term_points(region: Region, basis: Basis, rng: Generator) -> Table:
     if isinstance(basis, Ridged) and region.free:
         crowd = _in_layer(region, basis, rng)
     elif basis.corners:
-        crowd = near_corners(region, basis, rng)
+        crowd = (near_corners if len(basis.axes) == 2 else near_holes)(region, basis, rng)
     else:
         return table
     return {
@@ -66,8 +66,18 @@ def points_in_cells(region: Region, basis: Basis, rng: Generator) -> Table:
         return as_table(region.sample(int(share * basis.features), rng))
     if isinstance(region, Surface):
         return _on_surface(region, basis, SURFACE_POINTS * along, rng)
-    count = int(along * prod(basis.axes[a].nodes for a in free))
+    count = int(along * nodes_along(region, basis, free))
     return _inside(region, basis, free, count, rng)
+
+
+def nodes_along(region: Region, basis: Basis, axes: Iterable[int]) -> int:
+    """How many patches the box around a region meets, along these axes."""
+    count = 1
+    for a in axes:
+        knots = basis.axes[a].knots
+        cells = np.sum((knots[1:] > region.lower[a]) & (knots[:-1] < region.upper[a]))
+        count *= min(int(cells) + 1, basis.axes[a].nodes)
+    return count
 
 
 def even_in_cells(region: Region, basis: Basis, count: int, rng: Generator) -> Table:
@@ -164,7 +174,7 @@ def handover_points(problem: Problem, basis: Basis, earlier: Fields, rng: Genera
     """The table by which a window goes on from the earlier fields, with points in every cell."""
     time = str(problem.domain.time)
     moment = problem.tables[HANDOVER].columns[time][0]
-    table = points_in_cells(problem.domain.at(**{time: moment}), basis, rng)
+    table = term_points(problem.domain.at(**{time: moment}), basis, rng)
     state = problem.expressions[HANDOVER]
     parts = earlier(np.stack([table[name] for name in problem.domain.names]), state.indices)
     values = {handed_over(d.name): read(d, parts, table) for d in state.derivatives}

@@ -1,9 +1,14 @@
 """Patches over the whole domain, on a grid that is refined until the residual is small."""
 
+from contextlib import suppress
+from math import ceil
+
 import numpy as np
 
 from .._internal.frozen import changed
+from .._internal.parts import distinct_homes, has_many_parts
 from .._patches.basis import Axis
+from .._patches.fields import fields_of
 from .._patches.fitting import is_linear
 from .._patches.network import even_axes
 from .._patches.refinement import respaced
@@ -36,6 +41,8 @@ class PatchGrid:
         self.guess = guess
         self.most = self.policy.before_marching if can_march else np.inf  # operations of one fit
         cells = for_dimension(self.policy.first_cells, fits.trainer.dimension)
+        if has_many_parts(self.whole):  # a patch that spans several has few features for each
+            cells = ceil(len(distinct_homes(self.whole)) ** (1 / fits.trainer.dimension))
         if axes and any(axis.periodic and axis.cells == 1 for axis in axes):
             axes = None  # those of a series; patches need two cells to close a ring
         self.axes = axes or even_axes(self.whole, dict.fromkeys(self.whole.domain.names, cells))
@@ -54,13 +61,19 @@ class PatchGrid:
         assert self.best
         return self.best.miss
 
+    @property
+    def _is_timed(self) -> bool:
+        """Whether to make the most of a given time, with no march to fall back on."""
+        return bool(self.fits.trainer.deadline.seconds) and self.most == np.inf
+
     def reach(self, target: float) -> Solution:
         """Refine until the miss is under the target, or has stopped falling."""
         before = self.best
         try:
             self._refine(self._enriched(before) if before else self._first(), target)
         except OutOfReach:
-            if self.best is before or self.miss > self.policy.unresolved:
+            worst = self.policy.rough if self._is_timed else self.policy.unresolved
+            if self.best is before or self.miss > worst:
                 raise
         if self.best is before:
             raise OutOfReach
@@ -89,6 +102,8 @@ class PatchGrid:
 
     def _first(self) -> Attempt:
         attempt = self._fitted(self.axes, self.guess)
+        if has_many_parts(self.whole):  # again, since only now has each field its own scale
+            attempt = self._fitted(self.axes, attempt.guess)
         waves = self.policy.wave_rungs.get(self.fits.trainer.dimension)
         if waves and attempt.radians > self.policy.rich and not self.guess.by_degrees:
             self.ladder[:] = waves
@@ -130,12 +145,21 @@ class PatchGrid:
         if len(attempt.corners) > len(self.corners):
             self.corners = attempt.corners
             return self._fitted(attempt.axes, attempt.guess)
-        axes = list(attempt.finer)
+        policy = self.policy
+        low = policy.coarse_rungs.get(len(attempt.axes))
+        if low and low not in self.ladder and attempt.miss > policy.coarse:
+            operations = self.fits.operations_of(self.whole, attempt.finer, self.ladder[0])
+            if operations > policy.dear:
+                self.ladder.insert(0, low)
+        cut = {}
         if stalls:
-            for a in self.spared:
-                axes[a] = respaced(axes[a], np.full(1, 2))
+            cut = {a: respaced(attempt.axes[a], np.full(1, 2)) for a in self.spared}
             self.spared = []
-        return self._fitted(tuple(axes), attempt.guess)
+        for axes in attempt.finer_grids(policy.tempering if self._is_timed else [1]):
+            with suppress(OutOfReach):
+                grid = tuple(cut.get(a, axis) for a, axis in enumerate(axes))
+                return self._fitted(grid, attempt.guess)
+        raise OutOfReach
 
     def _enriched(self, attempt: Attempt) -> Attempt:
         """With more features on the same grid, if there are more."""
@@ -160,7 +184,9 @@ class PatchGrid:
             corners=self.corners,
             spared=self.spared,
         )
-        if problem.parts and attempt.miss < self.policy.unresolved:
+        if has_many_parts(problem) or (problem.parts and attempt.miss < self.policy.unresolved):
             suggested = self.fits.trainer.natural
-            self.natural = with_own_variations(problem, suggested, attempt.fields.on_host)
+            self.natural = with_own_variations(
+                problem, suggested, fields_of(problem, attempt.fields)
+            )
         return attempt
