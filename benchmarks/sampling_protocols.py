@@ -45,12 +45,13 @@ def sampler(name: str, count: int, steps: int, **options: Any) -> tuple[Any, lis
         return FIXED[name](count), []
     every: dict[str, Any] = {"period": steps // 40, "pool": 50}
     growth: dict[str, Any] = {"add": count // 50, "rounds": 25}
-    return {
+    moving: dict[str, tuple[Any, list[Any]]] = {
         "Random-R": (count, [Resample(period=100)]),
         "RAR-G": (count // 2, [RARG(**every, **growth)]),
         "RAD": (count, [RAD(**every | options)]),
         "RAR-D": (count // 2, [RARD(**every, **growth)]),
-    }[name]
+    }
+    return moving[name]
 
 
 @cache  # each sweep passes through the usual settings

@@ -44,7 +44,7 @@ def boosting_contest(study: Callable[..., Any]) -> None:
     def run(seed: int, problem: str, weight: float, method: str) -> Solution:
         stated = cases[problem].problem
         weights = {name: weight for name in stated.terms if name != "pde"}
-        options = OPTIONS | {"weights": weights, "seed": seed}
+        options: dict[str, Any] = OPTIONS | {"weights": weights, "seed": seed}
         if method == "boosted":
             return boost(stated, STAGES, adam(STEPS), steps=STEPS, **options)
         return train(stated, SINGLES[method], adam(2 * STEPS), steps=2 * STEPS, **options)
@@ -83,7 +83,7 @@ def variant(
     if (rho, order, points) == (0.5, "smooth first", "uniform"):
         return five_stages(seed).history.snapshots[stages * STEPS]
     networks = STAGES if order == "smooth first" else STAGES[::-1]
-    options = OPTIONS | ({"rules": [RAD(period=50)]} if points == "RAD" else {})
+    options: dict[str, Any] = OPTIONS | ({"rules": [RAD(period=50)]} if points == "RAD" else {})
     return boost(MILD.problem, networks, adam(STEPS), rho=rho, steps=STEPS, seed=seed, **options)
 
 
