@@ -1,4 +1,4 @@
-"""The exact inverse, on a series, of an equation and conditions with constant coefficients.
+"""The exact inverse, on a series, of one field's equation and conditions with mean coefficients.
 
 In space it is Galerkin's method, on the series that meet the walls' conditions. The equation is a
 sum over the axes, so their eigenvectors turn it into one small system in time for each mode: the
@@ -7,168 +7,231 @@ Galerkin method, which damps whatever a window is too long to follow.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import Any
 
 import numpy as np
 import scipy.linalg
 
 from .._internal.indices import Index
-from .basis import Axis
-from .faces import Face
-from .spectral import along, differentiation, exponentials
-
-SYMMETRIC = (
-    1e-9  # of its largest entry: a matrix that is nearer to symmetric is so but for rounding
+from .modes import Modes, Operator, end_row, modes_of
+from .series_grid import Grid
+from .spectral import (
+    along,
+    as_precise,
+    at_end,
+    at_points,
+    between_points,
+    from_points,
+    from_rest,
+    spike,
 )
+
 SKEW = 1e8  # a worse condition of the eigenvectors, as in a strong flow, leaves too few digits
+EVEN = 1e-12  # of a coefficient: one that varies by less is constant but for rounding
+DAMPING = 3.0  # of a window's highest frequency, for each unit of relative spread in inertia ...
+MOST_DAMPING = 1.5  # ... up to this; at a contrast of 20, it saves two thirds of the iterations
 
-type Means = Mapping[Index, np.ndarray]
-"""By derivative, a residual's mean slope in it, shape (components,)."""
-
-
-class _Modes(NamedTuple):
-    """Along one axis of space."""
-
-    operator: np.ndarray  # its part of the equation
-    lift: np.ndarray  # from the conditions' values to a series that has them
-    free: np.ndarray  # the projection on series for which they are zero
-    rates: np.ndarray  # the operator's eigenvalues on those
-    into: np.ndarray  # from coefficients to modes
-    back: np.ndarray
+type OwnSlopes = Mapping[Index, Any]
+"""A residual's slope in each derivative of its own field: at the points, or as one number."""
 
 
 class Separable:
-    """``means`` are for each of the faces. Mixed and tangential derivatives are left out."""
+    """``grids`` and ``slopes`` are for the equation, and then for each condition.
 
-    def __init__(
-        self,
-        axes: Sequence[Axis],
-        degrees: Sequence[int],
-        time: int,
-        faces: Sequence[Face],
-        means: Sequence[Means],
-    ) -> None:
-        self.axes = axes
-        self.degrees = degrees
+    Attributes:
+        rests: What it leaves out of each one's slopes: their variation, mixed and tangential
+            derivatives, and a flow that is too strong or too uneven for its mean to help.
+    """
+
+    def __init__(self, time: int, grids: Sequence[Grid], slopes: Sequence[OwnSlopes]) -> None:
+        inside = grids[0]
+        self.axes = inside.axes
+        self.degrees = inside.degrees
         self.time = time
-        self.faces = faces
-        self.means = means
-        self.modes = {a: self._modes(a) for a in range(len(axes)) if a != time}
-        self.rates = np.zeros(1)
-        for modes in self.modes.values():
-            self.rates = np.add.outer(self.rates, modes.rates).ravel()
-        size = degrees[time] + 1
-        own = _pure(means[0], time)
-        self.order = max(own)
-        self.in_time = self._operator(time) + own.get(0, 0) * np.eye(size)
-        self.start = np.vstack(self._at_end(time, 0, self.order - 1))
-        # From the initial conditions' residuals to the misses of u and u_t.
-        self.state = np.linalg.inv(self._conditions(time) @ np.linalg.pinv(self.start))
-        self.jump = own[self.order] * self.start[0] / np.ptp(axes[time].knots)
-        system = self.in_time + np.outer(self.jump, self.start[-1])
-        mass = np.eye(size)
-        self.balance = np.abs(system).max()
-        if self.order == 2:  # the highest test function gives way to the start's value
-            system[-1] = self.balance * self.start[0]
-            mass[-1] = 0
-        self.triangles = scipy.linalg.qz(system, mass, "complex", check_finite=False)
+        self.faces = [grid.face for grid in grids]
+        self.order = max(len(index) for index in slopes[0] if set(index) <= {time})
+        self.lead = slopes[0].get((time,) * self.order, 0.0)
+        self.divisor = self._divisor(slopes[0])
+        self.means = [self._equation_means(slopes[0], inside.weights)]
+        for grid, own in zip(grids[1:], slopes[1:], strict=True):
+            pure = [index for index in own if set(index) <= {grid.face.axis}]
+            self.means.append({index: mean_of(own[index], grid.weights) for index in pure})
+        self.modes = {a: self._modes(a) for a in range(len(self.axes)) if a != time}
+        self.rests = [_less(slopes[0], self.means[0], self.divisor)]
+        self.rests += map(_less, slopes[1:], self.means[1:])
+        self._prepare_time()
 
-    def solve(self, residuals: Sequence[np.ndarray]) -> np.ndarray:
-        """The coefficients that have these residuals: each face's, (components, *coefficients)."""
+    def solve(self, residuals: Sequence[np.ndarray | None], dtype: Any) -> np.ndarray:
+        """The values that have these residuals at the points. None stands for zero."""
         time = self.time
-        lifted = np.zeros_like(residuals[0][0])
+        inside = residuals[0]
+        if inside is None:
+            inside = np.zeros(np.add(self.degrees, 1), dtype)
+        state = self._joined(residuals, time, dtype)
+        if state is not None:
+            state = along(self.misses, state, time)
+            jump = along(self.jump, state.take([-1], time), time)
+            inside = inside + as_precise(self.lead, jump) * jump
+        if np.ndim(self.divisor):
+            inside = inside / as_precise(self.divisor, inside)
+        first = None if state is None or self.order == 1 else state.take([0], time)
+        lifts = []
         for a, modes in self.modes.items():
-            if modes.lift.size:
-                given = self._joined(residuals, a)
-                for b in self.modes.keys() & range(a):  # along an edge, the earlier wall holds
-                    given = along(self.modes[b].free, given, b)
-                lifted += along(modes.lift, given, a)
-        inside = residuals[0][0]
-        state = along(self.state, self._joined(residuals, time), time)
-        if lifted.any():
-            inside = inside - along(self.in_time, lifted, time)
-            for a, modes in self.modes.items():
-                inside -= along(modes.operator, lifted, a)
-            state -= along(self.start, lifted, time)
-        state = np.moveaxis(state, time, 0)
-        targets = np.moveaxis(inside, time, 0) + np.multiply.outer(self.jump, state[-1])
-        if self.order == 2:
-            targets[-1] = self.balance * state[0]
+            given = self._joined(residuals, a, dtype)
+            if given is None:
+                continue
+            for b in self.modes.keys() & range(a):  # along an edge, the earlier wall holds
+                given = along(self.modes[b].free, given, b)
+            lifts.append(along(modes.lift, given, a))
+            inside = inside - self._on_lift(given, a)
+            if self.order == 2:
+                own = along(modes.lift, along(self.start, given, time), a)
+                first = -own if first is None else first - own
+        targets = along(self.tests, inside, time)
+        if first is not None:
+            targets += along(self.last_test, first, time)
+        return reduce(np.add, lifts, self._inverted(targets))
+
+    def _on_lift(self, given: np.ndarray, a: int) -> np.ndarray:
+        """The equation's residual for the series that has these conditions along an axis."""
+        modes = self.modes[a]
+        across = along(self.in_time, given, self.time)
+        for b in self.modes.keys() - {a}:
+            across += along(self.modes[b].operator, given, b)
+        both = np.hstack([modes.lift, modes.operator @ modes.lift])
+        return along(both, np.concatenate([across, given], a), a)
+
+    def _inverted(self, targets: np.ndarray) -> np.ndarray:
+        """Each mode's system in time, by substitution in the triangles that they share."""
+        targets = np.moveaxis(targets, self.time, 0)
         for k, modes in enumerate(self.modes.values(), start=1):
             targets = along(modes.into, targets, k)
-        found = self._marched(targets.reshape(len(targets), -1)).reshape(targets.shape)
+        if targets.real.dtype != self.triangles[0].real.dtype:
+            self.triangles = [as_precise(own, targets) for own in self.exact_triangles]
+        pencil, left, right, rates, pivots = self.triangles
+        found = left @ targets.reshape(len(targets), -1)
+        for i in reversed(range(len(found))):
+            if i + 1 < len(found):
+                found[i] -= pencil[0, i, i + 1 :] @ found[i + 1 :]
+                found[i] -= rates * (pencil[1, i, i + 1 :] @ found[i + 1 :])
+            found[i] *= pivots[i]
+        found = (right @ found).reshape(targets.shape)
         if not np.iscomplexobj(targets):
             found = found.real.copy()
         for k, modes in enumerate(self.modes.values(), start=1):
             found = along(modes.back, found, k)
-        return lifted + np.moveaxis(found.real, 0, time)
+        return np.ascontiguousarray(np.moveaxis(found.real, 0, self.time))
 
-    def _marched(self, targets: np.ndarray) -> np.ndarray:
-        """Each mode's system in time, by substitution in the triangles that they share."""
-        system, mass, left, right = self.triangles
-        found = left.conj().T @ targets
-        for i in reversed(range(len(found))):
-            later = slice(i + 1, None)
-            found[i] -= system[i, later] @ found[later]
-            found[i] -= self.rates * (mass[i, later] @ found[later])
-            found[i] /= system[i, i] + self.rates * mass[i, i]
-        return right @ found
+    def _prepare_time(self) -> None:
+        time = self.time
+        degree = self.degrees[time]
+        half = self.axes[time].half
+        values = at_points(degree, 0, False)
+        self.tests = from_points(degree, False).copy()
+        self.start = at_end(degree, 0, 0) @ self.tests
+        self.jump = spike(degree, 0) / half
+        self.in_time = self.means[0].get((), 0.0) * np.eye(degree + 1)
+        for m, mean in self._along(self.means[0], time, 1):
+            weak = m == self.order
+            self.in_time += mean * (
+                from_rest(degree, m) if weak else between_points(degree, m, False)
+            )
+        # From the initial conditions' residuals to the misses of u and u_t.
+        state = np.vstack([at_end(degree, m, 0) / half**m for m in range(self.order)])
+        conditions = np.vstack([end_row(degree, *one) for one in self._conditions(time)])
+        self.misses = np.linalg.inv(conditions @ np.linalg.pinv(state))
+        system = self.tests @ self.in_time @ values
+        self.last_test = np.abs(system).max() * np.eye(degree + 1)[:, -1:]
+        if self.order == 2:  # the highest test function gives way to the start's value
+            system[-1] = self.last_test[-1] * state[0]
+            self.tests[-1] = 0
+        *pencil, left, right = scipy.linalg.qz(system, self.tests @ values, "complex")
+        rates = reduce(np.add.outer, [modes.rates for modes in self.modes.values()]).ravel()
+        pivots = 1 / (pencil[0].diagonal()[:, None] + np.outer(pencil[1].diagonal(), rates))
+        self.exact_triangles = [np.array(pencil), left.conj().T, values @ right, rates, pivots]
+        self.triangles = self.exact_triangles
 
-    def _joined(self, residuals: Sequence[np.ndarray], axis: int) -> np.ndarray:
-        """The conditions at both ends of an axis, side by side along it."""
+    def _joined(
+        self, residuals: Sequence[np.ndarray | None], axis: int, dtype: Any
+    ) -> np.ndarray | None:
+        """The conditions at both ends of an axis, side by side along it; None if all are zero."""
         own = [r for face, r in zip(self.faces, residuals, strict=True) if face.axis == axis]
-        return np.concatenate([component for r in own for component in r], axis=axis)
+        shapes = [r.shape for r in own if r is not None]
+        if not shapes:
+            return None
+        return np.concatenate([np.zeros(shapes[0], dtype) if r is None else r for r in own], axis)
 
-    def _at_end(self, a: int, end: int, order: int) -> list[np.ndarray]:
-        axis = self.axes[a]
-        return [np.asarray(row) for row in axis.series(axis.knots[[end]], self.degrees[a], order)]
+    def _divisor(self, slopes: OwnSlopes) -> Any:
+        """The coefficient of the part that is largest for the finest waves, in space or in time.
 
-    def _conditions(self, a: int) -> np.ndarray:
-        """A row for each, along this axis."""
-        rows = [np.empty((0, self.degrees[a] + 1))]
-        for face, means in zip(self.faces, self.means, strict=True):
-            if face.axis == a:
-                own = _pure(means, a)
-                ends = self._at_end(a, face.end, max(own, default=0))
-                rows.append(np.sum([np.outer(own[m], ends[m]) for m in own], axis=0))
-        return np.vstack(rows)
+        Divided by it, the equation is near its mean for all those waves, however that varies.
+        """
+        highest = max((len(index) for index in slopes if self.time not in index), default=0)
+        in_space = [i for i in slopes if len(i) == highest and len(set(i) - {self.time}) == 1]
+        parts = [in_space, [(self.time,) * self.order]]
+        if highest < 2 or not any(np.ndim(slopes[i]) for part in parts for i in part):
+            return 1.0
+        finest = [degree / axis.half for degree, axis in zip(self.degrees, self.axes, strict=True)]
+        sizes = [sum(np.abs(slopes[i]) * finest[i[0]] ** len(i) for i in part) for part in parts]
+        largest: Any = max(sizes, key=np.mean)
+        return largest / largest.mean() if np.ndim(largest) and largest.min() > 0 else 1.0
 
-    def _operator(self, a: int, every: int = 1) -> np.ndarray:
-        """The equation's derivatives along an axis, of ``every`` order or every other."""
-        axis = self.axes[a]
-        found = np.zeros((self.degrees[a] + 1,) * 2)
-        for m, mean in _pure(self.means[0], a).items():
-            if m and m % every == 0:
-                found += mean / axis.half**m * differentiation(self.degrees[a], m, axis.periodic)
+    def _equation_means(self, slopes: OwnSlopes, weights: np.ndarray) -> dict[Index, float]:
+        found = {}
+        for index, slope in slopes.items():
+            if len(set(index)) > 1:
+                continue
+            own = slope / self.divisor if np.ndim(self.divisor) else slope
+            mean = mean_of(own, weights)
+            # A flow makes the modes complex, which pays only if its mean is most of it.
+            is_flow = len(index) == 1 and self.time not in index
+            if not is_flow or 2 * mean**2 >= mean_of(own**2, weights):
+                found[index] = mean
+        if self.order == 2:
+            # Where speeds differ, the mean medium's resonances are false, so they are damped.
+            inertia = found[self.time, self.time]
+            spread = np.sqrt(mean_of((self.lead / self.divisor / inertia - 1) ** 2, weights))
+            if spread > EVEN:
+                finest = self.degrees[self.time] / self.axes[self.time].half
+                damping = min(DAMPING * spread, MOST_DAMPING) * finest * inertia
+                found[self.time,] = found.get((self.time,), 0.0) + float(damping)
         return found
 
-    def _modes(self, a: int) -> _Modes:
-        axis = self.axes[a]
-        operator = self._operator(a)
-        if axis.periodic:
-            k, back = exponentials(self.degrees[a])
-            rates = 0j * k
-            for m, mean in _pure(self.means[0], a).items():
-                rates += mean * (1j * k / axis.half) ** m if m else 0
-            return _Modes(operator, np.empty(0), np.eye(len(k)), rates, back.conj().T, back)
-        conditions = self._conditions(a)
-        turned, triangle = np.linalg.qr(conditions.T, "complete")
-        held, free = np.hsplit(turned, [len(conditions)])
-        lift = held @ np.linalg.inv(triangle[: len(conditions)].T)
-        rates, vectors = _eigen(free.T @ operator @ free)
-        if np.linalg.cond(vectors) > SKEW:  # the flow is then left to the iteration
-            operator = self._operator(a, 2)
-            rates, vectors = _eigen(free.T @ operator @ free)
-        into = np.linalg.solve(vectors, free.T)
-        return _Modes(operator, lift, free @ free.T, rates, into, free @ vectors)
+    def _along(self, means: Mapping[Index, float], a: int, least: int = 0) -> Operator:
+        """In z, the derivatives along this axis alone, from the ``least`` order on."""
+        half = self.axes[a].half
+        own = [index for index in means if set(index) <= {a} and len(index) >= least]
+        return tuple(sorted((len(index), means[index] / half ** len(index)) for index in own))
+
+    def _conditions(self, a: int) -> tuple[tuple[int, Operator], ...]:
+        pairs = zip(self.faces, self.means, strict=True)
+        return tuple((face.end, self._along(means, a)) for face, means in pairs if face.axis == a)
+
+    def _modes(self, a: int) -> Modes:
+        operator = self._along(self.means[0], a, 1)
+        size = (operator[-1][1] if operator else 0) or 1.0  # so that all its multiples share them
+        unit = tuple((m, c / size) for m, c in operator)
+        modes = modes_of(self.degrees[a], self.axes[a].periodic, unit, self._conditions(a))
+        odd = [(a,) * m for m, _ in operator if m % 2]
+        if modes.skew > SKEW and odd:  # the flow is then left to the iteration
+            self.means[0] = {index: own for index, own in self.means[0].items() if index not in odd}
+            return self._modes(a)
+        return modes._replace(operator=size * modes.operator, rates=size * modes.rates)
 
 
-def _eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    is_symmetric = np.abs(matrix - matrix.T).max() <= SYMMETRIC * np.abs(matrix).max()
-    found: Any = np.linalg.eigh(matrix) if is_symmetric else np.linalg.eig(matrix)
-    return found.eigenvalues, found.eigenvectors
+def mean_of(slope: Any, weights: np.ndarray) -> float:
+    if not np.ndim(slope):
+        return float(slope)
+    first = slope.flat[0]  # so that a constant one comes out exactly
+    return float(first + np.vdot(slope - first, weights))
 
 
-def _pure(means: Means, axis: int) -> dict[int, np.ndarray]:
-    """By order, those of the derivatives along this axis alone."""
-    return {len(index): mean for index, mean in means.items() if set(index) <= {axis}}
+def _less(slopes: OwnSlopes, means: Mapping[Index, float], divisor: Any = 1.0) -> dict[Index, Any]:
+    """The slopes less those of the means, where anything is left."""
+    found = dict(slopes)
+    for index, mean in means.items():
+        found[index] = slopes.get(index, 0.0) - mean * divisor
+        if np.all(np.abs(found[index]) <= EVEN * abs(mean) * divisor):
+            del found[index]
+    return found

@@ -1,125 +1,36 @@
-"""Newton's method for a series in one window of time, with no Jacobian ever formed.
-
-Each step is found by GMRES. Its preconditioner is the exact inverse for the equation's mean
-coefficients, so an equation whose coefficients are constant needs nothing more.
-"""
+"""Newton's method for a series in one window of time."""
 
 from collections.abc import Callable, Sequence
 from copy import replace
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, gmres
 
-from .._internal.indices import Index
-from .._internal.slopes import residuals_and_slopes
-from .._methods.windows import HANDOVER, handed_over
+from .._methods.windows import HANDOVER, handed_over, time_orders
 from .._problem.problem import Problem
-from .._train.evaluation import read
-from .faces import Face
+from .faces import Face, Row
 from .fitting import is_linear
+from .multiplier import POORER
 from .points import Table
-from .separable import Separable
 from .series import Series
-from .spectral import along, rule
+from .series_grid import Grid
+from .series_step import Residuals, SeriesStep
 
-MOST_STEPS = 8  # of Newton's method; if it needs more, the window is too long
-MOST_ITERATIONS = 40  # of GMRES, likewise
-FORCING = 1e-3  # of a step, that its linear solve may leave to the next
+MOST_STEPS = 8  # if it needs more, the window is too long
+FORCING = 1e-3  # of a step, that its linear solve may leave to the next ...
+FAR_FORCING = 0.05  # ... and up to this of a large one, which the curvature spoils anyway
 PROGRESS = 0.5  # steps that shrink more slowly cost more than a shorter window does
 BESIDE_TAIL = 0.01  # of a series' last terms: a smaller step is lost in what it leaves out
 ROUNDING = 1e-14  # of the field: no step can be trusted to be finer
 STALLED = 1e-10  # of the field: a step this small that does not shrink is rounding too
-PER_COEFFICIENT = 2000  # operations that take as long as one iteration does for each ...
+PER_COEFFICIENT = 1000  # operations that take as long as one iteration does for each ...
 PER_ITERATION = 1e7  # ... and as its calls do
-
-type Slopes = dict[Index, np.ndarray]
-"""By derivative, a residual's slope in it, shape (components, *points)."""
-
-
-class _Grid:
-    """One term on one face, at the points of Gauss's rule."""
-
-    def __init__(self, problem: Problem, face: Face, like: Series) -> None:
-        domain = problem.domain
-        self.face = face
-        self.expression = problem.expressions[face.term]
-        self.constants = problem.constants
-        self.values: list[list[np.ndarray]] = []  # by axis and order, from coefficients to points
-        self.tests: list[np.ndarray] = []  # by axis, the way back
-        lines = []
-        for a, (axis, degree) in enumerate(zip(like.axes, like.degrees, strict=True)):
-            z, weights = rule(degree, axis.periodic)
-            x = axis.knots[[face.end]] if a == face.axis else axis.knots.mean() + axis.half * z
-            order = max((index.count(a) for index in self.expression.indices), default=0)
-            self.values.append([np.asarray(own) for own in axis.series(x, degree, order)])
-            self.tests.append(np.ones((1, 1)) if a == face.axis else self.values[a][0].T * weights)
-            lines.append(x)
-        self.shape = tuple(map(len, lines))
-        self.weights = reduce(np.multiply.outer, [tests[0] for tests in self.tests]).ravel()
-        mesh = np.meshgrid(*lines, indexing="ij")
-        self.table = {name: own.ravel() for name, own in zip(domain.names, mesh, strict=True)}
-        for a, name in enumerate(domain.names):
-            if face.axis is not None and name in domain.space:
-                outward = (2.0 * face.end - 1) * (a == face.axis)
-                self.table[f"n_{name}"] = np.full(len(self.weights), outward)
-
-    def at_points(self, coefficients: np.ndarray, index: Index) -> np.ndarray:
-        for a in sorted(range(len(self.shape)), key=lambda a: self.shape[a]):
-            coefficients = along(self.values[a][index.count(a)], coefficients, a)
-        return coefficients.ravel()
-
-    def projected(self, values: np.ndarray) -> np.ndarray:
-        """The coefficients of each row of values."""
-        values = values.reshape(len(values), *self.shape)
-        for a, tests in enumerate(self.tests, start=1):
-            values = along(tests, values, a)
-        return values
-
-    def state(self, earlier: Series, end: int = 1) -> np.ndarray:
-        """What an earlier window hands over at these points, shape (components, points)."""
-        time = self.face.axis
-        assert time is not None
-        degrees = [size - 1 for size in self.shape]
-        degrees[time] = earlier.degrees[time]
-        earlier = earlier.resized(tuple(degrees))
-        found = []
-        for derivative in self.expression.derivatives:
-            values = earlier.at_end(time, derivative.order, end)
-            for a in set(range(len(degrees))) - {time}:
-                values = along(self.values[a][0], values, a)
-            found.append(values.ravel())
-        return np.array(found)
-
-    def linearised(self, coefficients: np.ndarray) -> tuple[np.ndarray, Slopes]:
-        """The residual's coefficients, and its slopes at the points."""
-        derivatives = self.expression.derivatives
-        parts = {i: self.at_points(coefficients, i)[None] for i in set(self.expression.indices)}
-        arguments = {d.name: read(d, parts, self.table) for d in derivatives}
-        values, found = residuals_and_slopes(
-            self.expression, self.table | arguments, self.constants
-        )
-        slopes: Slopes = {}
-        for d in derivatives:
-            factors = [self.table[name] for name in d.factors] or [np.ones(())]
-            for index, factor in zip(d.indices, factors, strict=True):
-                if factor.any():
-                    slopes[index] = slopes.get(index, 0) + factor * found[d.name]
-        return self.projected(values), slopes
-
-    def times(self, slopes: Slopes, coefficients: np.ndarray) -> np.ndarray:
-        """The linearised residual's coefficients."""
-        total = np.zeros((self.expression.formula.components, len(self.weights)))
-        for index, slope in slopes.items():
-            total += slope * self.at_points(coefficients, index)
-        return self.projected(total)
 
 
 class Settled(NamedTuple):
     series: Series
     is_settled: bool
-    rest: float  # about the size of the next step
+    rest: np.ndarray  # about the size of each field's next step
 
 
 class SeriesFit:
@@ -128,131 +39,167 @@ class SeriesFit:
     A later window that is given none keeps its own start.
 
     Args:
+        scales: Of the fields, in which the sizes of steps are measured.
         spend: Is told the operations of each iteration, and may raise to end the fit.
     """
 
     def __init__(
         self,
         problem: Problem,
-        faces: Sequence[Face],
+        rows: Sequence[Row],
         like: Series,
         earlier: Series | None,
+        scales: np.ndarray,
         spend: Callable[[float], None] = lambda operations: None,
     ) -> None:
+        self.problem = problem
+        self.rows = rows
         self.like = like
-        self.faces = faces
+        self.scales = scales
+        self.spend = spend
         self.time = problem.domain.names.index(str(problem.domain.time))
         self.is_linear = is_linear(problem)
-        self.spend = spend
-        self.grids = [_Grid(problem, face, like) for face in faces]
-        for grid in self.grids:
-            if grid.face.term == HANDOVER:
+        self.grids = {
+            face: Grid(problem, face, like) for face in dict.fromkeys(r.face for r in rows)
+        }
+        for face, grid in self.grids.items():
+            if face.term == HANDOVER:
                 state = grid.state(earlier) if earlier else grid.state(like, 0)
                 names = [handed_over(d.name) for d in grid.expression.derivatives]
                 grid.table |= dict(zip(names, state, strict=True))
-        self.problem = problem
+        # The faces as the problem states them, since a constraint may serve on a wall too.
+        self.stated = [f for f in self.grids if f.axis is None or Face(f.term) not in self.grids]
         self.iterations = 0
-        self.residuals: list[np.ndarray] = []  # each face's coefficients, where last linearised
-        self.slopes: list[Slopes] = []
-        self.inverse: Separable | None = None
+        self.contraction = 0.0  # of Newton's method: its third step over its second
+        # Where it was last linearised.
+        self.last: Series | None = None
+        self.on_faces: dict[Face, list[np.ndarray]] = {}
+        self.step: SeriesStep | None = None
+
+    @property
+    def residuals(self) -> list[np.ndarray]:
+        """Each row's, at its points."""
+        return [self.on_faces[row.face][row.component] for row in self.rows]
 
     @property
     def losses(self) -> dict[str, float]:
         """The mean square of each term's residual."""
         squares: dict[str, list[float]] = {}
-        for face, residual in zip(self.faces, self.residuals, strict=True):
-            squares.setdefault(face.term, []).append(float(np.sum(residual**2)))
+        for face in self.stated:
+            own = sum(np.vdot(r**2, self.grids[face].weights) for r in self.on_faces[face])
+            squares.setdefault(face.term, []).append(float(own))
         return {name: sum(own) / len(own) for name, own in squares.items()}
+
+    def faces_of(self, name: str) -> list[Face]:
+        return [face for face in self.stated if face.term == name]
 
     def residual_at(self, name: str, points: np.ndarray) -> np.ndarray:
         """A term's residual as its grids show it, at any of its points; (components, N)."""
-        axes = self.like.axes
-        own = [
-            pair for pair in zip(self.faces, self.residuals, strict=True) if pair[0].term == name
-        ]
+        faces = self.faces_of(name)
         gaps = [
-            0 * points[0] if a is None else abs(points[a] - axes[a].knots[end])
-            for (_, a, end), _ in own
+            0 * points[0] if a is None else abs(points[a] - self.like.axes[a].knots[end])
+            for _, a, end in faces
         ]
         nearest = np.argmin(gaps, axis=0)
-        found = np.empty((len(own[0][1]), len(nearest)))
-        for k, (_, residual) in enumerate(own):
-            for row, coefficients in zip(found, residual, strict=True):
-                row[nearest == k] = Series(axes, coefficients)(points[:, nearest == k], [()])[()][0]
+        found = np.empty((len(self.on_faces[faces[0]]), len(nearest)))
+        for k, face in enumerate(faces):
+            found[:, nearest == k] = self.residual_series(face)(points[:, nearest == k], [()])[()]
         return found
 
-    def linearised(self, coefficients: np.ndarray) -> list[np.ndarray]:
-        """Each face's residual. The slopes are kept, for ``response``."""
-        self._count()
-        found = [grid.linearised(coefficients) for grid in self.grids]
-        self.residuals = [residual for residual, _ in found]
-        self.slopes = [slopes for _, slopes in found]
-        if not all(np.isfinite(own).all() for slopes in self.slopes for own in slopes.values()):
-            raise np.linalg.LinAlgError("The slopes of the residuals are not finite.")
-        if not (self.inverse and self.is_linear):
-            means = [
-                {index: own @ grid.weights for index, own in slopes.items()}
-                for grid, slopes in zip(self.grids, self.slopes, strict=True)
-            ]
-            like = self.like
-            self.inverse = Separable(like.axes, like.degrees, self.time, self.faces, means)
-        return self.residuals
+    def residual_series(self, face: Face) -> Series:
+        """Each component's residual on a face, as its grid shows it."""
+        return Series.through(self.like.axes, np.array(self.on_faces[face]))
 
-    def response(self, residuals: Sequence[np.ndarray], share: float) -> np.ndarray:
-        """The change that would cause these residuals, to within about this share of itself."""
-        assert self.inverse
-        return self._iterated(self.inverse.solve(residuals), share)
+    def linearised(self, series: Series) -> SeriesStep:
+        """The equations for a step from here. The residuals are kept."""
+        if series is self.last and self.step:
+            return self.step
+        self._count()
+        found = {face: grid.linearised(series.coefficients) for face, grid in self.grids.items()}
+        slopes = [found[row.face][1][row.component] for row in self.rows]
+        if not (self.step and self.is_linear):
+            if not all(np.isfinite(own).all() for row in slopes for own in row.values()):
+                raise np.linalg.LinAlgError("The slopes of the residuals are not finite.")
+            grids = [self.grids[row.face] for row in self.rows]
+            self.step = SeriesStep(self.time, self.rows, grids, slopes, self.scales)
+        self.on_faces = {face: residuals for face, (residuals, _) in found.items()}
+        self.last = series
+        return self.step
+
+    def response(self, residuals: Residuals, share: float) -> np.ndarray:
+        """Each field's size in the change that would cause these residuals, to within a share.
+
+        For a share of one, the mean coefficients will do.
+        """
+        step = self.step
+        assert step
+        rough = step.rough(residuals, step.cheapest)
+        return step.sizes(rough if share == 1 else step.refined(rough, share, 0, self._count))
 
     def settled(self, guess: Series, enough: float, share: float = 0.0) -> Settled:
-        """Step until the next would be under ``enough``, or under this share of the first."""
-        now = guess
+        """Step until the next would be under ``enough`` of the scales, or a share of the first."""
+        now = self._admissible(guess)
         before = np.inf
+        gain = 1.0
+        found = Settled(now, False, np.full(len(self.scales), np.inf))
         for steps in range(MOST_STEPS + 1):
-            residuals = self.linearised(now.coefficients)
-            assert self.inverse
-            rough = self.inverse.solve(residuals)
-            size = float(np.linalg.norm(rough))
-            whole = float(np.linalg.norm(now.coefficients))
-            enough = max(enough, ROUNDING * whole, 0 if steps else share * size)
-            tail = max(map(now.tail, range(len(now.axes)))) if steps else 0
-            if size <= max(enough, BESIDE_TAIL * tail) or before / 2 < size < STALLED * whole:
-                return Settled(now, True, size)
+            step = self.linearised(now)
+            rough = step.rough(self.residuals)
+            sizes = step.sizes(rough)
+            size = self._scaled(sizes)
+            whole = self._scaled(now.size)
+            tail = max(self._scaled(now.tail(a)) for a in range(len(now.axes))) if steps else 0
+            if steps == 2:
+                self.contraction = size / before
+            is_rounding = size <= ROUNDING * whole or before / 2 < size < STALLED * whole
+            if is_rounding or gain * size <= max(enough, BESIDE_TAIL * tail):
+                return Settled(now, True, gain * sizes)
+            if size < before or not steps:
+                found = Settled(now, False, gain * sizes)
             # The first step is from a field that stands still, and may well raise the residual.
             if steps == MOST_STEPS or not size < (PROGRESS * before if steps > 1 else np.inf):
                 break
             before = size
-            step = self._iterated(rough, max(enough / size / 2, FORCING))
-            now = replace(now, coefficients=now.coefficients - step)
-        return Settled(now, False, size)
+            forcing = FORCING if self.is_linear else float(np.clip(size, FORCING, FAR_FORCING))
+            least = max(enough, BESIDE_TAIL * tail, ROUNDING * whole)
+            change = step.refined(
+                rough, max(forcing, 0 if steps else share / 2), least / 2, self._count
+            )
+            gain = step.gain
+            change = Series.through(now.axes, change)
+            enough = max(enough, 0 if steps else share * self._scaled(change.size))
+            now = replace(now, coefficients=now.coefficients - change.coefficients)
+        return found
 
     def some_points(self, most: int) -> dict[str, Table]:
         """By term, at most so many of each face's, since all would outweigh the series."""
         rng = np.random.default_rng(0)
         found: dict[str, Table] = {}
-        for grid in self.grids:
-            name = grid.face.term
-            rows = rng.permutation(len(grid.weights))[:most]
-            table = found.setdefault(name, {})
-            given = self.problem.tables.get(name)
+        for face in self.stated:
+            grid = self.grids[face]
+            count = grid.weights.size
+            rows = np.unravel_index(rng.choice(count, min(most, count), replace=False), grid.shape)
+            table = found.setdefault(face.term, {})
+            given = self.problem.tables.get(face.term)
             for key in given.columns if given else self.problem.domain.names:
-                table[key] = np.append(table.get(key, []), grid.table[key][rows])
+                own = np.broadcast_to(grid.table[key], grid.shape)[rows]
+                table[key] = np.append(table.get(key, []), own)
         return found
 
-    def _iterated(self, rough: np.ndarray, share: float) -> np.ndarray:
-        """A response, from what the mean coefficients make of it."""
-        inverse = self.inverse
-        assert inverse
+    def _admissible(self, series: Series) -> Series:
+        """Without the degrees that a multiplier lacks."""
+        is_multiplier = time_orders(self.problem, str(self.problem.domain.time)) == 0
+        if not is_multiplier.any():
+            return series
+        coefficients = series.coefficients.copy()
+        for a, axis in enumerate(series.axes):
+            if a != self.time and not axis.periodic:
+                np.moveaxis(coefficients, a + 1, 1)[is_multiplier, -POORER:] = 0
+        is_same = np.array_equal(coefficients, series.coefficients)
+        return series if is_same else replace(series, coefficients=coefficients)
 
-        def times(flat: np.ndarray) -> np.ndarray:
-            self._count()
-            change = flat.reshape(rough.shape)
-            pairs = zip(self.grids, self.slopes, strict=True)
-            return inverse.solve([grid.times(slopes, change) for grid, slopes in pairs]).ravel()
-
-        flat = rough.ravel()
-        operator = LinearOperator((flat.size, flat.size), times, dtype=float)
-        found, _ = gmres(operator, flat, flat, rtol=share, restart=MOST_ITERATIONS, maxiter=1)
-        return found.reshape(rough.shape)
+    def _scaled(self, sizes: np.ndarray) -> float:
+        return float(np.linalg.norm(sizes / self.scales))
 
     def _count(self) -> None:
         self.iterations += 1

@@ -38,11 +38,17 @@ class SeriesPolicy:
     dimensions: tuple[int, ...] = (3, 4)  # with time; in these a grid of patches is dear
     # In space. Each is about 4/3 of the last, so that few windows differ in shape.
     degrees: tuple[int, ...] = (12, 16, 22, 30, 40, 54, 72, 96, 128, 172, 230, 308, 410, 548)
-    most_degree: int = 128  # between walls, where rounding grows as a high power of it
-    most_coefficients: int = 400_000  # so that GMRES in the verdict's stage stays under 1 GiB
-    time_degree: int = 14
+    # Between walls, rounding grows as a power of the degree: up to the second order, and above it.
+    most_degrees: tuple[int, int] = (308, 128)
+    most_coefficients: int = 3_200_000  # of a window, so that its stage stays under 3 GiB
+    time_degrees: tuple[int, ...] = (4, 6, 9, 14)  # the last, unless windows must be short anyway
     kept_points: int = 512  # of each face's grid, which a window's solution shows as its points
-    spare: float = 0.1  # a degree is lowered if the tail would be under this share of the target
+    spare: float = (
+        0.3  # a degree is lowered if the tail would be under this share of the target ...
+    )
+    wary_spare: float = (
+        0.01  # ... or this, as a non-linear equation may magnify a calm spell's error
+    )
 
     linear_target: float = 0.1  # the first target of a tail, as a share of the tolerance
     other_target: float = 1e-3  # a non-linear equation may magnify an early error
@@ -52,17 +58,33 @@ class SeriesPolicy:
 
     first_span: float = 1  # in the equations' own time scale
     shortest: float = 1e-5  # of that
-    order: float = 10  # about the power of its length by which a window's tail in time grows
+    order: float = 0.7  # of its degree: about the power of its length by which a tail in time grows
     aim: float = 0.3  # of the target, for that tail, so that few windows must be fitted twice
     longest_step: float = 2.0
-    iterations: int = 80  # of GMRES in a window; after more, a longer one would not settle
+    # Of GMRES in a window; after more, a longer one would not settle. Then for linear diffusion.
+    iterations: tuple[int, int] = (80, 240)
+    contraction: float = 0.15  # of Newton's method, to aim for; a larger one soon fails ...
+    contraction_order: float = 4  # ... as it grows by about this power of a window's length
     least_cut: float = 0.7  # of a window that was too long; at a sharp start, less gains nothing
 
-    # Until they have resolved the problem, they leave patches and the network their turn.
+    # With a tolerance or with no deadline, they leave patches and the network their turn.
     first_window: Budget = Budget(6e10, 0.25)
     first_march: Budget = Budget(3e11, 0.5)
-    # In the time that its windows took to fit, by the number of coordinates.
-    verdict_costs: Mapping[int, float] = field(default_factory=lambda: {2: 2.5, 3: 7, 4: 8})
+
+    # With a deadline alone. Shares are of the time that is left.
+    rough_miss: float = 1e-2  # the first target, which shows what a march costs
+    rough_share: float = 0.3  # in which that march is to be done ...
+    later_share: float = 0.9  # ... and a later one, which is lost if it runs over
+    planned: float = 0.7  # for a later one, so that it seldom has to hurry
+    decade_costs: tuple[float, float, float] = (1.5, 4, 10)  # of a target: least, usual and most
+    least_decades: float = 0.3  # a march that would not even halve the error is not worth its time
+    most_decades: float = 3  # from one march to the next, since their costs are foretold poorly
+    lost: float = 0.1  # a larger error says nothing of whether a finer march would gain
+    review: float = 1 / 8  # after so much the pace is reviewed, and no window should take more
+    haste: float = 2  # the power of the time lacking by which the target is loosened ...
+    most_slack: float = 10  # ... up to this at one review
+    most_miss: float = 0.05  # and no further, where the rest of the time would gain too little
+    with_verdict: float = 3  # what a window costs in all, in the time of its fit
 
 
 @dataclass(frozen=True)

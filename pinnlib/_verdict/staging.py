@@ -10,7 +10,6 @@ from .._methods.boosting import Sum
 from .._methods.windows import HANDOVER
 from .._patches.basis import Axis, Basis, Polynomials
 from .._patches.costs import MAX_BYTES, costs
-from .._patches.faces import faces_of
 from .._patches.fields import fields_of
 from .._patches.fitting import LastFactor, is_linear
 from .._patches.network import PatchFields, Richness, even_axes, new_basis
@@ -75,9 +74,8 @@ def _adapted(
     """The stage with the least doubt. Patches always get one, on their own grid."""
     problem = subject.problem
     if series := series_in(subject.model.ansatz):
-        faces = faces_of(problem)
         with suppress(np.linalg.LinAlgError):
-            return series_stage(subject, faces, series, earlier) if faces else None
+            return series_stage(subject, series, earlier)
         return None
     scales = _scales(subject)
     basis = _first_basis(subject, np.array([scales[name] for name in problem.fields]))
