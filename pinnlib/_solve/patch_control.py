@@ -74,6 +74,25 @@ class PatchController:
             self._polish(PatchMarch(fits, self._ladder(tolerance), self.time), tolerance)
         return self.best
 
+    def by_deadline(self) -> Solution | None:
+        """With a deadline and no tolerance: the best series that the time allows, if one suits."""
+        method = self.special
+        if not isinstance(method, SeriesMarch):
+            return None
+        self.method = method
+        self.special = None
+        began = self.fits.now
+        with suppress(OutOfReach, np.linalg.LinAlgError), np.errstate(all="ignore"):
+            for solution in method.ever_finer():
+                # Of two that are lost, the finer is the likelier to be near.
+                is_lost = self.best and self.best.verdict.distance > self.policy.series.lost
+                if not self.best or is_lost or rank(solution) < rank(self.best):
+                    self.best = solution
+                if self._meets(self.trainer.policy.finest):
+                    break
+        self.fits.put_off_exploring(began)
+        return self.best
+
     def _special(self, time: str | None) -> PatchRidge | SeriesMarch | None:
         """The method to try before any grid, for a problem on which those are slow."""
         problem = self.trainer.problem

@@ -210,6 +210,12 @@ class Strategy:
         self.patches = PatchController(fits, self.time, start or patch_start(self.start, problem))
         if self.tolerance is not None:
             return self.patches.solve(self.tolerance)
+        if (
+            trainer.deadline.seconds
+            and (best := self.patches.by_deadline())
+            and best.verdict.trusted
+        ):
+            return best
         # Rough answers first, in case a fine one is out of reach. A line is cheap at any tolerance.
         for tolerance in [*policy.tolerances * (trainer.dimension > 1), self.policy.finest]:
             best = self.patches.solve(tolerance)
