@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-MOST_ITERATIONS = 60  # each costs more than the last, so it is then better to begin again
 MOST_BYTES = 2**30  # of the vectors that it keeps
 
 
@@ -22,13 +21,14 @@ def gmres(
     target: np.ndarray,
     share: float,
     enough: float,
+    most: int,
     gain: float = 1.0,
 ) -> Iterated:
-    """Until the error is under ``enough``, or this share of the solution.
+    """Until the error is under ``enough``, or this share of the solution, or ``most`` times.
 
     The target must not be zero. ``gain`` is what an earlier solve with this matrix has met.
     """
-    most = min(MOST_ITERATIONS, max(MOST_BYTES // target.nbytes, 2))
+    most = min(most, max(MOST_BYTES // target.nbytes, 2))
     size = np.linalg.norm(target)
     basis = np.empty((most, target.size), target.dtype)
     basis[0] = target / size
@@ -40,7 +40,7 @@ def gmres(
         new -= overlaps @ basis[:k]
         length = np.linalg.norm(new)
         if not np.isfinite(length):
-            raise np.linalg.LinAlgError("The linearised residuals are not finite.")
+            return Iterated(np.full_like(target, np.nan), np.inf)
         reduced[: k + 1, k - 1] += [*overlaps, length]
         weights, _, _, singular = np.linalg.lstsq(reduced[: k + 1, :k], wanted[: k + 1])
         gain = max(1 / singular[-1], gain)

@@ -35,14 +35,17 @@ class Multiplier:
         inside = grids[field]
         self.field = field
         self.flows = {index[0]: f for f, index in slopes[field] if index}  # by axis
+        pushes = [(field, (a,)) in slopes[f] for a, f in self.flows.items()]
+        if sum(pushes) < len(inside.axes) - 1:
+            raise np.linalg.LinAlgError("A divergence or a gradient has lost a part.")
         self.time = next(iter(inverses.values())).time
         degree = inside.degrees[self.time]
         self.in_time = from_rest(degree, 1) / inside.axes[self.time].half
         # Its own conditions are weak: each adds a spike to the gradient across its wall.
         self.spikes: list[tuple[int, int, np.ndarray]] = []  # the row, the axis and the column
-        self.kept = {}
-        self.into = {}
-        self.back = {}
+        self.kept: dict[int, np.ndarray] = {}
+        self.into: dict[int, np.ndarray] = {}
+        self.back: dict[int, np.ndarray] = {}
         rates = []
         viscosities = []
         for a, f in sorted(self.flows.items()):
@@ -57,7 +60,7 @@ class Multiplier:
                     column = (1 - 2 * face.end) * spike(degree, face.end) / axis.half
                     end = at_end(degree, 0, face.end) @ from_points(degree, False)
                     gradient = gradient + column @ end
-                    size = mean_of(slopes[k][field, ()], grids[k].weights)
+                    size = mean_of(slopes[k].get((field, ()), 1.0), grids[k].weights)
                     self.spikes.append((k, a, push / size * column))
             lead = mean_of(inverse.lead, inside.weights)
             strength = mean_of(slopes[field][f, (a,)], inside.weights) * push / lead

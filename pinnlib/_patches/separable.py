@@ -146,7 +146,9 @@ class Separable:
         if self.order == 2:  # the highest test function gives way to the start's value
             system[-1] = self.last_test[-1] * state[0]
             self.tests[-1] = 0
-        *pencil, left, right = scipy.linalg.qz(system, self.tests @ values, "complex")
+        *pencil, left, right = scipy.linalg.qz(
+            system, self.tests @ values, "complex", check_finite=False
+        )
         rates = reduce(np.add.outer, [modes.rates for modes in self.modes.values()]).ravel()
         pivots = 1 / (pencil[0].diagonal()[:, None] + np.outer(pencil[1].diagonal(), rates))
         self.exact_triangles = [np.array(pencil), left.conj().T, values @ right, rates, pivots]

@@ -13,13 +13,17 @@ from .fitting import is_linear
 from .multiplier import POORER
 from .points import Table
 from .series import Series
-from .series_grid import Grid
+from .series_grid import Grid, Slopes
 from .series_step import Residuals, SeriesStep
+from .viscosity import viscosities
 
 MOST_STEPS = 8  # if it needs more, the window is too long
-FORCING = 1e-3  # of a step, that its linear solve may leave to the next ...
+MOST_ITERATIONS = 60  # of GMRES; each costs more than the last, so it is then better to begin again
+FAR_ITERATIONS = 30  # for a large step, after which the window is too long
+FORCING = 1.5e-3  # of a step, that its linear solve may leave to the next ...
 FAR_FORCING = 0.05  # ... and up to this of a large one, which the curvature spoils anyway
-PROGRESS = 0.5  # steps that shrink more slowly cost more than a shorter window does
+PROGRESS = 0.5  # steps that shrink more slowly cost more than a shorter window does ...
+PATIENT_PROGRESS = 0.8  # ... but one that mends an answer has no such choice
 BESIDE_TAIL = 0.01  # of a series' last terms: a smaller step is lost in what it leaves out
 ROUNDING = 1e-14  # of the field: no step can be trusted to be finer
 STALLED = 1e-10  # of the field: a step this small that does not shrink is rounding too
@@ -41,6 +45,7 @@ class SeriesFit:
     Args:
         scales: Of the fields, in which the sizes of steps are measured.
         spend: Is told the operations of each iteration, and may raise to end the fit.
+        sharp: The axes along which a non-linear flow may be given a viscosity.
     """
 
     def __init__(
@@ -51,6 +56,7 @@ class SeriesFit:
         earlier: Series | None,
         scales: np.ndarray,
         spend: Callable[[float], None] = lambda operations: None,
+        sharp: Sequence[int] = (),
     ) -> None:
         self.problem = problem
         self.rows = rows
@@ -58,6 +64,7 @@ class SeriesFit:
         self.scales = scales
         self.spend = spend
         self.time = problem.domain.names.index(str(problem.domain.time))
+        self.orders = time_orders(problem, str(problem.domain.time)).tolist()
         self.is_linear = is_linear(problem)
         self.grids = {
             face: Grid(problem, face, like) for face in dict.fromkeys(r.face for r in rows)
@@ -69,6 +76,8 @@ class SeriesFit:
                 grid.table |= dict(zip(names, state, strict=True))
         # The faces as the problem states them, since a constraint may serve on a wall too.
         self.stated = [f for f in self.grids if f.axis is None or Face(f.term) not in self.grids]
+        self.sharp = () if self.is_linear else sharp
+        self.viscosities: list[Slopes] = []  # for each field, from the first slopes
         self.iterations = 0
         self.contraction = 0.0  # of Newton's method: its third step over its second
         # Where it was last linearised.
@@ -89,6 +98,10 @@ class SeriesFit:
             own = sum(np.vdot(r**2, self.grids[face].weights) for r in self.on_faces[face])
             squares.setdefault(face.term, []).append(float(own))
         return {name: sum(own) / len(own) for name, own in squares.items()}
+
+    @property
+    def viscous_axes(self) -> set[int]:
+        return {index[0] for own in self.viscosities for _, index in own}
 
     def faces_of(self, name: str) -> list[Face]:
         return [face for face in self.stated if face.term == name]
@@ -117,11 +130,22 @@ class SeriesFit:
         self._count()
         found = {face: grid.linearised(series.coefficients) for face, grid in self.grids.items()}
         slopes = [found[row.face][1][row.component] for row in self.rows]
+        for face, component, field in self.rows[: len(self.scales)]:
+            grid = self.grids[face]
+            if len(self.viscosities) == field:
+                self.viscosities.append(
+                    viscosities(grid, slopes[field], field, self.time, self.sharp)
+                )
+            residuals = found[face][0]
+            for (_, index), slope in self.viscosities[field].items():
+                damping = slope * grid.of_series(series.coefficients[field], index)
+                residuals[component] = residuals[component] + damping
+            slopes[field] |= self.viscosities[field]
         if not (self.step and self.is_linear):
             if not all(np.isfinite(own).all() for row in slopes for own in row.values()):
                 raise np.linalg.LinAlgError("The slopes of the residuals are not finite.")
             grids = [self.grids[row.face] for row in self.rows]
-            self.step = SeriesStep(self.time, self.rows, grids, slopes, self.scales)
+            self.step = SeriesStep(self.time, self.orders, self.rows, grids, slopes, self.scales)
         self.on_faces = {face: residuals for face, (residuals, _) in found.items()}
         self.last = series
         return self.step
@@ -134,42 +158,58 @@ class SeriesFit:
         step = self.step
         assert step
         rough = step.rough(residuals, step.cheapest)
-        return step.sizes(rough if share == 1 else step.refined(rough, share, 0, self._count))
+        return step.sizes(
+            rough if share == 1 else step.refined(rough, share, 0, MOST_ITERATIONS, self._count)
+        )
 
     def settled(self, guess: Series, enough: float, share: float = 0.0) -> Settled:
         """Step until the next would be under ``enough`` of the scales, or a share of the first."""
         now = self._admissible(guess)
         before = np.inf
         gain = 1.0
-        found = Settled(now, False, np.full(len(self.scales), np.inf))
+        progress = PATIENT_PROGRESS if share else PROGRESS
+        best = Settled(now, False, np.full(len(self.scales), np.inf))
         for steps in range(MOST_STEPS + 1):
-            step = self.linearised(now)
+            try:
+                step = self.linearised(now)
+            except np.linalg.LinAlgError:  # a step has overflowed, unless there was none
+                if not steps:
+                    raise
+                break
             rough = step.rough(self.residuals)
             sizes = step.sizes(rough)
             size = self._scaled(sizes)
-            whole = self._scaled(now.size)
-            tail = max(self._scaled(now.tail(a)) for a in range(len(now.axes))) if steps else 0
             if steps == 2:
                 self.contraction = size / before
+            whole = self._scaled(now.size)
+            tail = max(self._scaled(now.tail(a)) for a in range(len(now.axes))) if steps else 0
+            least = max(enough, BESIDE_TAIL * tail)
             is_rounding = size <= ROUNDING * whole or before / 2 < size < STALLED * whole
-            if is_rounding or gain * size <= max(enough, BESIDE_TAIL * tail):
+            if is_rounding or gain * size <= least:
                 return Settled(now, True, gain * sizes)
-            if size < before or not steps:
-                found = Settled(now, False, gain * sizes)
+            if size < before:
+                best = Settled(now, False, gain * sizes)
             # The first step is from a field that stands still, and may well raise the residual.
-            if steps == MOST_STEPS or not size < (PROGRESS * before if steps > 1 else np.inf):
+            if steps == MOST_STEPS or not size < (progress * before if steps > 1 else np.inf):
                 break
             before = size
-            forcing = FORCING if self.is_linear else float(np.clip(size, FORCING, FAR_FORCING))
-            least = max(enough, BESIDE_TAIL * tail, ROUNDING * whole)
-            change = step.refined(
-                rough, max(forcing, 0 if steps else share / 2), least / 2, self._count
-            )
+            change = self._change(rough, size, max(least, ROUNDING * whole) / 2)
+            if not change:
+                break
             gain = step.gain
-            change = Series.through(now.axes, change)
             enough = max(enough, 0 if steps else share * self._scaled(change.size))
             now = replace(now, coefficients=now.coefficients - change.coefficients)
-        return found
+        return best
+
+    def _change(self, rough: np.ndarray, size: float, enough: float) -> Series | None:
+        """Newton's step, from a rough one of this size; None if it is hopeless."""
+        assert self.step
+        forcing = FORCING if self.is_linear else float(np.clip(size, FORCING, FAR_FORCING))
+        most = FAR_ITERATIONS if forcing == FAR_FORCING else MOST_ITERATIONS
+        before = self.iterations
+        change = self.step.refined(rough, forcing, enough, most, self._count)
+        is_hopeless = forcing == FAR_FORCING and self.iterations - before == most
+        return None if is_hopeless else Series.through(self.like.axes, change)
 
     def some_points(self, most: int) -> dict[str, Table]:
         """By term, at most so many of each face's, since all would outweigh the series."""
@@ -188,7 +228,7 @@ class SeriesFit:
 
     def _admissible(self, series: Series) -> Series:
         """Without the degrees that a multiplier lacks."""
-        is_multiplier = time_orders(self.problem, str(self.problem.domain.time)) == 0
+        is_multiplier = np.equal(self.orders, 0)
         if not is_multiplier.any():
             return series
         coefficients = series.coefficients.copy()

@@ -83,6 +83,12 @@ class Grid:
                     total[use] = total[use] + own if use in total else own
         return residuals, slopes
 
+    def of_series(self, coefficients: np.ndarray, index: Index) -> np.ndarray:
+        """A derivative at its own points, from one field's coefficients."""
+        for a in self._shortest_first:
+            coefficients = along(self._from_coefficients(a, index.count(a)), coefficients, a)
+        return coefficients
+
     def derivative(self, values: np.ndarray, index: Index) -> np.ndarray:
         """At its own points, from a field's values at those that fill the box."""
         for a in self._shortest_first:

@@ -20,7 +20,7 @@ from .spectral import along, from_rest
 
 MANY_VALUES = 30_000  # from which single precision saves time; Newton's method mends its rounding
 MILD_SKEW = 100  # modes that are worse conditioned need double precision, as do ...
-MILD_ORDER = 2  # ... higher derivatives, and ...
+MILD_ORDER = 2  # ... higher derivatives, unless they are constant on a ring, and ...
 DECADES = 9  # ... fields or coefficients that are further from one, whose products could overflow
 
 type Residuals = Sequence[np.ndarray | None]
@@ -30,6 +30,8 @@ type Residuals = Sequence[np.ndarray | None]
 class SeriesStep:
     """``grids`` and ``slopes`` are those of each row. Fields count over their ``scales``.
 
+    Each has one of these ``orders`` in time, which is zero for a multiplier.
+
     Attributes:
         gain: By how much a true response has been seen to exceed a rough one.
     """
@@ -37,6 +39,7 @@ class SeriesStep:
     def __init__(
         self,
         time: int,
+        orders: Sequence[int],
         rows: Sequence[Row],
         grids: Sequence[Grid],
         slopes: Sequence[Slopes],
@@ -52,14 +55,16 @@ class SeriesStep:
         self.inverses: dict[int, Separable] = {}
         rests = [dict(own) for own in slopes]
         for f, members in enumerate(self.members):
-            if not any(time in index for _, index in slopes[f]):
+            if not orders[f]:
                 continue
+            if (f, (time,) * orders[f]) not in slopes[f]:
+                raise np.linalg.LinAlgError("An equation has lost its derivative in time.")
             own = [{i: slope for (g, i), slope in slopes[k].items() if g == f} for k in members]
             self.inverses[f] = Separable(time, [grids[k] for k in members], own)
             for k, rest in zip(members, self.inverses[f].rests, strict=True):
                 others = {use: slope for use, slope in slopes[k].items() if use[0] != f}
                 rests[k] = others | {(f, index): slope for index, slope in rest.items()}
-        self.multiplier = None
+        self.multiplier: Multiplier | None = None
         for f in set(range(len(scales))) - self.inverses.keys():
             self.multiplier = Multiplier(f, rows, grids, slopes, self.inverses)
         self.rests = rests
@@ -74,7 +79,7 @@ class SeriesStep:
         return norms(values * self.roots)
 
     def refined(
-        self, rough: np.ndarray, share: float, enough: float, count: Callable[[], None]
+        self, rough: np.ndarray, share: float, enough: float, most: int, count: Callable[[], None]
     ) -> np.ndarray:
         """The true change, to within about this share of itself, or ``enough`` of the scales."""
         if not any(self.rests):
@@ -99,14 +104,16 @@ class SeriesStep:
             return found.ravel()
 
         unit = (target / size).astype(dtype)
-        found, self.gain = gmres(times, unit, share, float(enough / size), self.gain)
+        found, self.gain = gmres(times, unit, share, float(enough / size), most, self.gain)
         return found.reshape(rough.shape) * (size / metric)
 
     @cached_property
     def cheapest(self) -> type:
         """The precision that will do for a few digits of a change."""
         skews = [modes.skew for one in self.inverses.values() for modes in one.modes.values()]
-        orders = [len(index) for row in self.slopes for _, index in row]
+        walls = [a for a, axis in enumerate(self.grids[0].axes) if not axis.periodic]
+        orders = [index.count(a) for row in self.slopes for _, index in row for a in walls]
+        orders += [len(index) for row in self.rests for _, index in row]
         is_mild = max(skews) <= MILD_SKEW and max(orders) <= MILD_ORDER and not self.multiplier
         is_large = len(self.scales) * self.roots.size >= MANY_VALUES
         leads = [np.abs(one.lead).max() for one in self.inverses.values()]

@@ -17,6 +17,7 @@ from .patch_march import PatchMarch
 from .patch_ridge import PatchRidge
 from .policy import Rung
 from .ridge_finding import ridge_of
+from .series_ladder import ever_finer
 from .series_march import SeriesMarch, suits_series
 from .start import PatchStart
 
@@ -82,8 +83,8 @@ class PatchController:
         self.method = method
         self.special = None
         began = self.fits.now
-        with suppress(OutOfReach, np.linalg.LinAlgError), np.errstate(all="ignore"):
-            for solution in method.ever_finer():
+        with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+            for solution in ever_finer(method):
                 # Of two that are lost, the finer is the likelier to be near.
                 is_lost = self.best and self.best.verdict.distance > self.policy.series.lost
                 if not self.best or is_lost or rank(solution) < rank(self.best):

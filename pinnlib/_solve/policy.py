@@ -41,6 +41,7 @@ class SeriesPolicy:
     # Between walls, rounding grows as a power of the degree: up to the second order, and above it.
     most_degrees: tuple[int, int] = (308, 128)
     most_coefficients: int = 3_200_000  # of a window, so that its stage stays under 3 GiB
+    most_kept: int = 150_000_000  # of all windows, which a solution holds twice: 2.4 GB
     time_degrees: tuple[int, ...] = (4, 6, 9, 14)  # the last, unless windows must be short anyway
     kept_points: int = 512  # of each face's grid, which a window's solution shows as its points
     spare: float = (
@@ -74,16 +75,21 @@ class SeriesPolicy:
     # With a deadline alone. Shares are of the time that is left.
     rough_miss: float = 1e-2  # the first target, which shows what a march costs
     rough_share: float = 0.3  # in which that march is to be done ...
-    later_share: float = 0.9  # ... and a later one, which is lost if it runs over
-    planned: float = 0.7  # for a later one, so that it seldom has to hurry
+    later_share: float = 0.95  # ... and a later one, which is lost if it runs out of time
+    planned: float = 0.7  # for a later one, so that it seldom has to hurry ...
+    trusted: float = 2e-3  # ... unless it needs more to reach this error, which a verdict trusts
     decade_costs: tuple[float, float, float] = (1.5, 4, 10)  # of a target: least, usual and most
     least_decades: float = 0.3  # a march that would not even halve the error is not worth its time
     most_decades: float = 3  # from one march to the next, since their costs are foretold poorly
-    lost: float = 0.1  # a larger error says nothing of whether a finer march would gain
-    review: float = 1 / 8  # after so much the pace is reviewed, and no window should take more
-    haste: float = 2  # the power of the time lacking by which the target is loosened ...
-    most_slack: float = 10  # ... up to this at one review
-    most_miss: float = 0.05  # and no further, where the rest of the time would gain too little
+    idle: float = 0.01  # a target that has fallen so far with no gain has met some other limit ...
+    lost: float = 0.1  # ... but a larger error says nothing of whether a finer march would gain
+    review: float = 1 / 12  # after so much of the time or of the span, the pace is reviewed
+    hastes: tuple[float, float] = (0.6, 4)  # by which one review may speed a march up, at most
+    most_miss: float = 0.03  # a target is loosened up to this, and then the degrees are capped ...
+    thinning: float = 2 / 3  # ... by this power of the haste, since windows then grow longer too
+    # A degree is not raised if the window would take more than these shares of the march's time.
+    window_lead: float = 6  # times its share of the span, as later ones may be easier ...
+    any_window: float = 1 / 50  # ... or else this, however short it is
     with_verdict: float = 3  # what a window costs in all, in the time of its fit
 
 

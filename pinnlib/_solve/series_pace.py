@@ -1,6 +1,4 @@
-"""How a march of series keeps to the clock: within one march, and from one to the next."""
-
-from typing import NamedTuple
+"""How a march of series keeps to the clock."""
 
 import numpy as np
 
@@ -9,10 +7,11 @@ from .policy import SeriesPolicy
 
 
 class Pace:
-    """Loosens the target of a march that would not be done by the second ``end``.
+    """Coarsens a march that would not be done by the second ``end``, and no more than it must.
 
     Attributes:
-        miss: That target, as it now stands.
+        miss: Its target, as that now stands.
+        most: The coefficients in space that a window may now have.
     """
 
     def __init__(self, policy: SeriesPolicy, deadline: Deadline, end: float, target: float) -> None:
@@ -21,46 +20,43 @@ class Pace:
         self.end = end
         self.target = target
         self.miss = target
+        self.most = np.inf
+        self.whole = end - deadline.elapsed
+        self.warm = 0.0  # the second at which its first window was done
+        # At the last review, and since.
         self.reviewed = deadline.elapsed
-        self.done = 0.0  # the share of the span, by then
-        self.first_share = policy.review * (end - self.reviewed)
+        self.done = 0.0  # the share of the span
+        self.largest = 0
 
-    def affords(self, seconds: float) -> bool:
-        """Whether one of many windows may take so long."""
-        return seconds < self.first_share
+    def affords(self, seconds: float, share: float) -> bool:
+        """Whether a window over this share of the span may take so long."""
+        policy = self.policy
+        most = max(policy.window_lead * share, policy.any_window) * self.whole
+        return seconds < min(most, (self.end - self.deadline.elapsed) / 2)
 
-    def review(self, done: float) -> None:
-        """Once enough windows show the pace, set the target by the time that the rest would take."""
+    def review(self, done: float, count: int) -> None:
+        """After a window with ``count`` coefficients in space, when this share of all is ``done``.
+
+        Once enough windows show the pace, it goes by the time that the rest would take.
+        """
         policy = self.policy
         now = self.deadline.elapsed
         spent = now - self.reviewed
-        if self.done and spent < policy.review * (self.end - self.reviewed):
+        self.largest = max(self.largest, count)
+        is_due = (
+            spent > policy.review * (self.end - self.reviewed) or done > self.done + policy.review
+        )
+        if self.done and not is_due:
             return
         if self.done:  # the first window's time has gone on compiling, and on finding the degrees
             needed = spent * (1 - done) / (done - self.done)
             haste = needed / max(self.end - now, spent)
-            factor = np.clip(haste**policy.haste, 1 / policy.most_slack, policy.most_slack)
-            self.miss = float(np.clip(factor * self.miss, self.target, policy.most_miss))
+            haste = float(np.clip(haste, *policy.hastes))
+            self.miss = float(np.clip(haste**2 * self.miss, self.target, policy.most_miss))
+            is_capped = haste > 1 and self.miss == policy.most_miss
+            most = self.largest if is_capped else self.most
+            self.most = most / haste**policy.thinning
+        self.warm = self.warm or now
         self.reviewed = now
         self.done = done
-
-
-class Marched(NamedTuple):
-    miss: float  # the target that it kept to
-    seconds: float
-
-
-def next_miss(policy: SeriesPolicy, marches: list[Marched], seconds: float) -> float | None:
-    """The target for the next march, if these seconds allow one that is worth its time."""
-    last = marches[-1]
-    growth = policy.decade_costs[1]
-    if len(marches) > 1 and marches[-2].miss > last.miss:
-        before = marches[-2]
-        growth = (last.seconds / before.seconds) ** (1 / np.log10(before.miss / last.miss))
-        growth = float(np.clip(growth, policy.decade_costs[0], policy.decade_costs[-1]))
-    decades = np.log(max(seconds / last.seconds, 1)) / np.log(growth)
-    if decades < policy.least_decades or last.miss <= policy.least_miss:
-        return None
-    if decades > 2:  # there is time for a march between, which will foretell the last one better
-        decades = min(decades / 2, policy.most_decades)
-    return max(float(last.miss / 10**decades), policy.least_miss)
+        self.largest = 0

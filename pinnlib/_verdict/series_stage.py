@@ -11,6 +11,7 @@ from .._methods.windows import HANDOVER, handed_over
 from .._patches.faces import rows_of
 from .._patches.series import Series
 from .._patches.series_fit import SeriesFit
+from .._patches.viscosity import sharp_axes
 from .._train.evaluation import read
 from .estimate import INHERITED, Estimate
 from .limits import STAGE
@@ -48,9 +49,10 @@ def series_stage(
     rows = rows_of(problem)
     if not rows:
         return None
+    sharp = sharp_axes(answer)  # what a viscosity does is then among what its points do not show
     answer = answer.resized(tuple(_times(RICHER, degree) for degree in answer.degrees))
     handed = earlier.truth if earlier and isinstance(earlier.truth, Series) else None
-    fit = SeriesFit(problem, rows, answer, handed, _scales(subject), spend)
+    fit = SeriesFit(problem, rows, answer, handed, _scales(subject), spend, sharp)
     parts = _parts(fit, answer, earlier)
     truth, is_settled, rest = fit.settled(answer, 0, SETTLED)
     fit.linearised(truth)
