@@ -39,6 +39,11 @@ def gmres(
         overlaps = basis[:k] @ new
         new -= overlaps @ basis[:k]
         length = np.linalg.norm(new)
+        if length < np.linalg.norm(overlaps):  # so much has cancelled that rounding is left in it
+            more = basis[:k] @ new
+            new -= more @ basis[:k]
+            overlaps += more
+            length = np.linalg.norm(new)
         if not np.isfinite(length):
             return Iterated(np.full_like(target, np.nan), np.inf)
         reduced[: k + 1, k - 1] += [*overlaps, length]

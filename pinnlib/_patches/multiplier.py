@@ -1,9 +1,8 @@
 """A field that has no equation of its own but keeps a divergence at zero, as pressure does.
 
-Between walls it is two degrees poorer than the flow, since the flow cannot feel the rest. With A
-for the flow's own equations, G for the gradient and B for the divergence, it obeys B A⁻¹ G. The
-inverse of that is taken as Cahouet and Chabard do: the derivative in time after (B G)⁻¹, which is
-right for long waves, plus the viscosity, which is right for short ones.
+With A for the flow's own equations, G for the gradient and B for the divergence, it obeys B A⁻¹ G.
+The inverse of that is taken as Cahouet and Chabard do: the derivative in time after (B G)⁻¹, which
+is right for long waves, plus the viscosity, which is right for short ones.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,10 +14,9 @@ import scipy.linalg
 
 from .faces import Row
 from .separable import Separable, mean_of
+from .series import POORER
 from .series_grid import Grid, Slopes
 from .spectral import along, at_end, at_points, between_points, from_points, from_rest, spike
-
-POORER = 2  # degrees, between walls
 
 
 class Multiplier:

@@ -16,6 +16,7 @@ from .spectral import along, at_end, from_points
 
 TAIL = 1 / 8  # of the degrees along an axis, which stand for those left out ...
 LEAST_TAIL = 2  # ... and at least so many, since a symmetric field lacks every other one
+POORER = 2  # degrees that a multiplier lacks, since the flow that it drives cannot feel them
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Series:
 
     axes: tuple[Axis, ...]
     coefficients: np.ndarray  # by field, and then with an axis for each of those
+    multiplier: int | None = None  # the field, if any, that lacks the last degrees between walls
 
     @classmethod
     def through(cls, axes: tuple[Axis, ...], values: np.ndarray) -> "Series":
@@ -80,7 +82,11 @@ class Series:
         """
         degree = degree or self.degrees[axis]
         first = degree + 1 - max(LEAST_TAIL, int(TAIL * degree))
-        return norms(np.moveaxis(self.coefficients, axis + 1, 1)[:, first:])
+        fields = np.moveaxis(self.coefficients, axis + 1, 1)
+        found = norms(fields[:, first:])
+        if self.multiplier is not None and not fields[self.multiplier, -1].any():
+            found[self.multiplier] = np.linalg.norm(fields[self.multiplier, first - POORER :])
+        return found
 
 
 def norms(arrays: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Newton's method for a series in one window of time."""
 
 from collections.abc import Callable, Sequence
-from copy import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +9,8 @@ from .._methods.windows import HANDOVER, handed_over, time_orders
 from .._problem.problem import Problem
 from .faces import Face, Row
 from .fitting import is_linear
-from .multiplier import POORER
 from .points import Table
-from .series import Series
+from .series import POORER, Series
 from .series_grid import Grid, Slopes
 from .series_step import Residuals, SeriesStep
 from .viscosity import viscosities
@@ -198,7 +196,7 @@ class SeriesFit:
                 break
             gain = step.gain
             enough = max(enough, 0 if steps else share * self._scaled(change.size))
-            now = replace(now, coefficients=now.coefficients - change.coefficients)
+            now = self._admissible(Series(now.axes, now.coefficients - change.coefficients))
         return best
 
     def _change(self, rough: np.ndarray, size: float, enough: float) -> Series | None:
@@ -228,15 +226,14 @@ class SeriesFit:
 
     def _admissible(self, series: Series) -> Series:
         """Without the degrees that a multiplier lacks."""
-        is_multiplier = np.equal(self.orders, 0)
-        if not is_multiplier.any():
+        if all(self.orders):
             return series
+        multiplier = self.orders.index(0)
         coefficients = series.coefficients.copy()
         for a, axis in enumerate(series.axes):
             if a != self.time and not axis.periodic:
-                np.moveaxis(coefficients, a + 1, 1)[is_multiplier, -POORER:] = 0
-        is_same = np.array_equal(coefficients, series.coefficients)
-        return series if is_same else replace(series, coefficients=coefficients)
+                np.moveaxis(coefficients[multiplier], a, 0)[-POORER:] = 0
+        return Series(series.axes, coefficients, multiplier)
 
     def _scaled(self, sizes: np.ndarray) -> float:
         return float(np.linalg.norm(sizes / self.scales))

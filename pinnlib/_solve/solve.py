@@ -66,7 +66,7 @@ def solve(
     :class:`Patches`, on a grid that it refines until the verdict is good enough, and in windows of
     time if the problem is non-linear or large. That takes seconds, and can hold many waves. It
     needs fields that depend on all coordinates. From four coordinates to seven there is one patch,
-    and for one field in a box with time, that may be a Legendre or Fourier series. In a steady
+    and in a box with time, that may be a Legendre or Fourier series for each field. In a steady
     problem in a plane, it adds singular features at corners. For an eigenproblem, it returns the
     level nearest the guess.
 
