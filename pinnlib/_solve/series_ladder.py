@@ -62,8 +62,9 @@ def next_miss(policy: SeriesPolicy, marches: list[Marched], seconds: float) -> f
     decades = most + np.log(policy.planned) / np.log(growth)
     if decades > 2:  # there is time for a march between, which will foretell the last one better
         decades = min(decades / 2, policy.most_decades)
-    if policy.trusted < last.error < policy.lost:  # a march that falls short of that is wasted
-        decades = max(decades, min(np.log10(last.error / policy.trusted), most))
+    if last.error > policy.trusted:  # a march that falls short of that is wasted
+        needed = np.log10(min(last.error, policy.lost) / policy.trusted)
+        decades = max(decades, min(needed, most))
     if decades < policy.least_decades or last.miss <= policy.least_miss:
         return None
     return max(float(last.miss / 10**decades), policy.least_miss)
