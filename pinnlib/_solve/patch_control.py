@@ -19,6 +19,7 @@ from .patch_ridge import PatchRidge
 from .policy import Rung
 from .ridge_finding import ridge_of
 from .rough_march import RoughMarch
+from .series_ladder import ever_finer
 from .series_march import SeriesMarch, suits_series
 from .start import PatchStart
 
@@ -76,6 +77,25 @@ class PatchController:
             self._polish(RoughMarch(fits, self.time), tolerance)
         if not (self._meets(tolerance) or isinstance(self.source, RoughMarch)):
             self._polish(PatchMarch(fits, self._ladder(tolerance), self.time), tolerance)
+        return self.best
+
+    def by_deadline(self) -> Solution | None:
+        """With a deadline and no tolerance: the best series that the time allows, if one suits."""
+        method = self.special
+        if not isinstance(method, SeriesMarch):
+            return None
+        self.method = method
+        self.special = None
+        began = self.fits.now
+        with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+            for solution in ever_finer(method):
+                # Of two that are lost, the finer is the likelier to be near.
+                is_lost = self.best and self.best.verdict.distance > self.policy.series.lost
+                if not self.best or is_lost or rank(solution) < rank(self.best):
+                    self.best = solution
+                if self._meets(self.trainer.policy.finest):
+                    break
+        self.fits.put_off_exploring(began)
         return self.best
 
     def _special(self, time: str | None) -> PatchRidge | SeriesMarch | None:

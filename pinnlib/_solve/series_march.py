@@ -1,25 +1,29 @@
-"""One series over all of space, in one window of time after another.
-
-Its last coefficients show which degree to raise, and whether the window is too long.
-"""
+"""One series over all of space, in one window of time after another, each judged at once."""
 
 import numpy as np
 
 from .._internal.frozen import changed
 from .._methods.marching import joined
-from .._methods.windows import HANDOVER_POINTS, Cutter, time_orders
+from .._methods.windows import HANDOVER_POINTS, Cutter
 from .._networks.ansatz import Model
-from .._patches.faces import faces_of
-from .._patches.fitting import is_linear
+from .._patches.faces import rows_of
 from .._patches.network import highest_order
 from .._patches.series import Series, whole_axes
 from .._patches.series_fit import SeriesFit
+from .._patches.viscosity import sharp_axes
 from .._problem.problem import Problem
 from .._train.solution import Solution, Window
 from .._verdict.contrast import evened
+from .._verdict.decision import judge, judged
+from .._verdict.evidence import Evidence, observed
+from .._verdict.limits import FRESH
 from .._verdict.scales import time_scale
+from .._verdict.series_stage import series_stage
+from .._verdict.stage import Stage
 from .patch_fits import Mark, OutOfReach, PatchFits, batch_of
 from .policy import SeriesPolicy
+from .series_pace import Pace
+from .series_sizing import Sizing
 
 
 def suits_series(problem: Problem, policy: SeriesPolicy) -> bool:
@@ -27,7 +31,7 @@ def suits_series(problem: Problem, policy: SeriesPolicy) -> bool:
     dimension = len(problem.domain.names)
     is_stiff_ring = bool(problem.domain.periodic) and highest_order(problem) > 2
     return (dimension in policy.dimensions or (dimension == 2 and is_stiff_ring)) and bool(
-        faces_of(problem)
+        rows_of(problem)
     )
 
 
@@ -38,9 +42,9 @@ class SeriesMarch:
         trainer = fits.trainer
         problem = trainer.problem
         self.fits = fits
+        self.deadline = trainer.deadline
         policy = fits.policy.series
         self.policy = policy
-        self.axis = problem.domain.names.index(time)
         self.low, self.high = problem.domain.bounds[time]
         points = HANDOVER_POINTS.of(problem.domain.at(**{time: self.low}))
         self.cutter = Cutter(problem, time, self.high - self.low, points)
@@ -48,86 +52,144 @@ class SeriesMarch:
         self.evened = even.expressions
         self.length = policy.first_span * time_scale(even, time, trainer.natural)
         self.shortest = policy.shortest * min(self.length, self.high - self.low)
-        degrees = [policy.degrees[0]] * trainer.dimension
-        degrees[self.axis] = policy.time_degree
-        self.degrees = tuple(degrees)
-        (self.level,), (self.size,) = trainer.natural.as_arrays()
-        is_first_order = time_orders(problem, time).max() == 1
-        self.is_diffusion = is_first_order and highest_order(problem) == 2 and is_linear(problem)
+        self.levels, sizes = trainer.natural.as_arrays()
+        self.sizing = Sizing(problem, time, policy, sizes)
+        self.degrees = self.sizing.first_degrees
         self.limit = Mark(*map(min, fits.end_of(policy.first_window), fits.end))
         self.later_limit = Mark(*map(min, fits.end_of(policy.first_march), fits.end))
-        self.unjudged = 0.0  # seconds that the windows so far took to fit
+        # Of the latest march.
+        self.pace: Pace | None = None
         self.windows: list[Window] = []
-        self.miss = 0.0  # the target of the last march
+        self.evidence: list[Evidence] = []
+        self.stage: Stage | None = None  # of its last window
+        self.was_capped = False  # whether some window needed more than the highest degrees
 
-    def reach(self, target: float) -> Solution:
-        """March with every tail under the target, as a share of the field's variation."""
-        self.miss = max(target, self.policy.least_miss)
+    @property
+    def miss(self) -> float:
+        """Its target."""
+        return self.sizing.miss
+
+    def reach(self, target: float, pace: Pace | None = None) -> Solution:
+        """March with every tail under the target, as a share of its field's variation.
+
+        With a pace, it makes do with what the time and the highest degrees allow.
+        """
+        sizing = self.sizing
+        target = max(target, self.policy.least_miss)
+        sizing.miss = target
+        self.pace = pace
         self.windows = []
-        self.unjudged = 0.0
+        self.evidence = []
+        self.stage = None
+        self.was_capped = False
         start = self.low
         length = self.length
         degrees = self.degrees
         earlier: Series | None = None
+        kept = 0
         while start != self.high:
-            earlier, iterations = self._window(start, length, degrees, earlier)
+            earlier, ease = self._window(start, length, degrees, earlier)
+            ease = min(ease, sizing.ease(self._judge_window(earlier)))
             self.limit = self.later_limit
             length = self.windows[-1].end - start
             if start == self.low:
                 self.length = length
                 self.degrees = earlier.degrees
             start = self.windows[-1].end
-            length *= min(self._stretching(earlier), max(self.policy.iterations / iterations, 1))
-            degrees = self._trimmed(earlier)
-            if len(self.windows) > self.fits.policy.most_windows:
+            if pace and start != self.high:
+                done = (start - self.low) / (self.high - self.low)
+                pace.review(done, sizing.count(earlier.degrees))
+                sizing.miss = pace.miss
+            most = pace.most if pace else np.inf
+            degrees, stretching = sizing.following(earlier, ease, most, sizing.miss > target)
+            length *= stretching
+            kept += earlier.coefficients.size
+            if len(self.windows) > self.fits.policy.most_windows or kept > self.policy.most_kept:
                 raise OutOfReach
         self.limit = self.fits.end  # they have resolved the problem
         self.later_limit = self.fits.end
-        return self.so_far()
+        solution = self.so_far()
+        return judged(solution, judge(solution.problem, self.evidence))
 
     def so_far(self) -> Solution:
         return joined(self.fits.trainer.problem, self.cutter.time, self.windows)
 
     def _window(
         self, start: float, length: float, degrees: tuple[int, ...], earlier: Series | None
-    ) -> tuple[Series, int]:
-        """Adds a window that is short and rich enough. Gives its series, and its iterations."""
+    ) -> tuple[Series, float]:
+        """Adds a window that is short and rich enough. Gives its series, and its fits' ease."""
         policy = self.policy
-        deadline = self.fits.trainer.deadline
+        sizing = self.sizing
         self.fits.begin_window()
         guess: Series | None = None
+        ease = 1.0
         while length >= self.shortest:
             is_last = self.high - start < (1 + self.fits.policy.stretch) * length
             end = self.high if is_last else start + length
-            began = deadline.elapsed
+            began = self.deadline.elapsed
             problem = self.cutter.window(
                 start, end, self.windows[-1].solution if self.windows else None
             )
             fit = self._fit(problem, degrees, earlier, guess)
-            found, is_settled, _ = fit.settled(fit.like, policy.settled * self.miss * self.size)
+            found, is_settled, _ = fit.settled(fit.like, policy.settled * self.miss)
             self.fits.record(fit.losses)
+            sizing.viscous = fit.viscous_axes
             length = min(length, end - start)
+            ease = min(ease if guess else np.inf, sizing.ease(fit.iterations, fit.contraction))
             guess = None
             if not is_settled:
                 length /= policy.longest_step
                 continue
-            allowed = self._allowed(found)
-            tails = [found.tail(a) for a in range(len(degrees))]
-            in_time = tails.pop(self.axis)
-            if max(tails) > max(allowed, in_time):
-                degrees = self._raised(found)
-                guess = found
-            elif in_time > allowed:
-                length *= min(self._stretching(found), policy.least_cut)
+            if sizing.excess(found, sizing.time) <= sizing.excess_in_space(found):
+                degrees = self._raised(found, self.deadline.elapsed - began)
+            elif richer := sizing.richer_in_time(found):
+                degrees = richer
             else:
-                self.size = max(self.size, found.variation)
-                self.unjudged += deadline.elapsed - began
-                model = Model.start(found.ansatz, {}, problem)
-                batch = batch_of(problem, fit.some_points(policy.kept_points))
-                solution = Solution(problem, model, "float64", batch, self.fits.history(problem))
-                self.windows.append(Window(start, end, solution))
-                return found, fit.iterations
+                length *= min(sizing.stretching(found), policy.least_cut)
+                continue
+            if degrees != found.degrees:
+                guess = found
+                continue
+            sizing.sizes = np.maximum(sizing.sizes, found.variation)
+            model = Model.start(found.ansatz, {}, problem)
+            batch = batch_of(problem, fit.some_points(policy.kept_points))
+            solution = Solution(problem, model, "float64", batch, self.fits.history(problem))
+            self.windows.append(Window(start, end, solution))
+            return found, ease
         raise OutOfReach
+
+    def _raised(self, series: Series, seconds: float) -> tuple[int, ...]:
+        """Richer in space where it needs to be, if that is affordable. Its fit took ``seconds``."""
+        sizing = self.sizing
+        degrees, is_capped = sizing.richer_in_space(series)
+        self.was_capped |= is_capped
+        if not self.pace:
+            if is_capped:
+                raise OutOfReach
+            return degrees
+        count = sizing.count(degrees)
+        needed = self.policy.with_verdict * seconds * count / sizing.count(series.degrees)
+        share = 2 * float(series.axes[sizing.time].half) / (self.high - self.low)
+        is_affordable = count <= self.pace.most and self.pace.affords(needed, share)
+        return degrees if is_affordable else series.degrees
+
+    def _judge_window(self, series: Series) -> int:
+        """Now, so that the clock shows what that costs. Gives the iterations of its stage."""
+        iterations = 0
+
+        def count(operations: float) -> None:
+            nonlocal iterations
+            iterations += 1
+            self._spend(0)
+
+        window = self.windows[-1]
+        length = window.end - window.start
+        density = max(length / (self.high - self.low), FRESH.least_density)
+        subject = observed(window.solution.problem, window.solution.model, length, density)
+        self.stage = series_stage(subject, series, self.stage, count)
+        assert self.stage
+        self.evidence.append(Evidence(subject.problem, subject.survey, self.stage.estimate, length))
+        return iterations
 
     def _fit(
         self,
@@ -137,64 +199,25 @@ class SeriesMarch:
         guess: Series | None,
     ) -> SeriesFit:
         problem = changed(problem, expressions=problem.expressions | self.evened)
-        if not guess:  # the field stands still
-            still = (
-                earlier.at_end(self.axis) if earlier else np.full([1] * len(degrees), self.level)
-            )
+        if not guess:  # the fields stand still
+            levels = self.levels.reshape(-1, *[1] * len(degrees))
+            still = earlier.at_end(self.sizing.time).coefficients if earlier else levels
             guess = Series(whole_axes(problem.domain), still)
+        rows = rows_of(problem)
+        if not rows:
+            raise OutOfReach
         guess = guess.resized(degrees)
-        faces = faces_of(problem)
-        if not faces:
-            raise OutOfReach
-        return SeriesFit(problem, faces, guess, earlier, self._spend)
-
-    def _allowed(self, series: Series) -> float:
-        rounding = self.policy.rounding * float(np.linalg.norm(series.coefficients))
-        allowed = max(self.miss * max(self.size, series.variation), rounding)
-        if not self.is_diffusion:
-            return allowed
-        # A sharp start is soon forgotten, so its error counts only for as long as it has lasted.
-        elapsed = series.axes[self.axis].knots[-1] - self.low
-        return allowed * float(np.sqrt((self.high - self.low) / elapsed))
-
-    def _stretching(self, series: Series) -> float:
-        """The factor on the window's length that would bring its tail in time to the target."""
-        policy = self.policy
-        allowed = policy.aim * self._allowed(series)
-        tail = series.tail(self.axis)
-        room = (allowed / tail) ** (1 / policy.order) if tail else np.inf
-        return float(np.clip(room, 1 / policy.longest_step**2, policy.longest_step))
-
-    def _raised(self, series: Series) -> tuple[int, ...]:
-        """With the next degree along each axis of space whose tail is too large."""
-        policy = self.policy
-        degrees = list(series.degrees)
-        for a, axis in enumerate(series.axes):
-            if a != self.axis and series.tail(a) > self._allowed(series):
-                most = policy.degrees[-1] if axis.periodic else policy.most_degree
-                if degrees[a] >= most:
-                    raise OutOfReach
-                degrees[a] = policy.degrees[policy.degrees.index(degrees[a]) + 1]
-        if np.prod(np.add(degrees, 1)) > policy.most_coefficients:
-            raise OutOfReach
-        return tuple(degrees)
-
-    def _trimmed(self, series: Series) -> tuple[int, ...]:
-        """With the degree before, along each axis of space where that would easily have done."""
-        policy = self.policy
-        degrees = list(series.degrees)
-        for a in set(range(len(degrees))) - {self.axis}:
-            lower = policy.degrees[max(policy.degrees.index(degrees[a]) - 1, 0)]
-            if series.tail(a, lower) < policy.spare * self._allowed(series):
-                degrees[a] = lower
-        return tuple(degrees)
+        return SeriesFit(
+            problem, rows, guess, earlier, self.sizing.sizes, self._spend, sharp_axes(guess)
+        )
 
     def _spend(self, operations: float) -> None:
         fits = self.fits
         fits.spent += operations
-        deadline = fits.trainer.deadline
-        is_late = deadline.elapsed > self.limit.seconds
-        is_late |= self.policy.verdict_costs[fits.trainer.dimension] * self.unjudged > deadline.left
+        # A paced march that is nearly done is worth more than the time left to other methods.
+        is_late = (
+            self.deadline.left < 0 if self.pace else self.deadline.elapsed > self.limit.seconds
+        )
         fits.was_cut_short |= is_late
-        if is_late or fits.spent > self.limit.operations:
+        if is_late or (not self.pace and fits.spent > self.limit.operations):
             raise OutOfReach
