@@ -123,7 +123,7 @@ class Strategy:
                 self.network = NetworkController(trainer, self.tolerance, self.time, None)
                 self.network.compile()
                 found.append(self._judged_in_full(self.network.solve()))
-        return best()
+        return _less_blind(best(), found)
 
     def _is_enough(self, solution: Solution) -> bool:
         verdict = solution.verdict
@@ -209,11 +209,8 @@ class Strategy:
         self.patches = PatchController(fits, self.time, start or patch_start(self.start, problem))
         if self.tolerance is not None:
             return self.patches.solve(self.tolerance)
-        if (
-            trainer.deadline.seconds
-            and (best := self.patches.by_deadline())
-            and best.verdict.trusted
-        ):
+        best = self.patches.by_deadline() if trainer.deadline.seconds else None
+        if best and best.verdict.trusted:
             return best
         # Rough answers first, in case a fine one is out of reach. A line is cheap at any tolerance.
         for tolerance in [*policy.tolerances * (trainer.dimension > 1), self.policy.finest]:
@@ -252,6 +249,18 @@ class Strategy:
     def _stage_effort(self) -> float:
         seconds = max(self.trainer.deadline.left, 0) + self.policy.grace
         return min(STAGE.effort, seconds / self.policy.patches.first_pace)
+
+
+def _less_blind(chosen: Solution, found: list[Solution]) -> Solution:
+    """A network's own step can flatter it beside a stage's doubt, so then the residuals decide."""
+
+    def miss(one: Solution) -> float:
+        return max(one.verdict.residuals.values())
+
+    if chosen.verdict.trusted or chosen.verdict.margin == STAGE.margin:
+        return chosen
+    staged = [one for one in found if one.verdict.margin == STAGE.margin and not one.shortfall]
+    return min([chosen, *staged], key=miss)
 
 
 def _is_much_better(one: Solution, other: Solution) -> bool:
