@@ -5,7 +5,8 @@ import time
 from pathlib import Path
 
 from pinnlib import Solution, save, solve
-from pinnlib._verdict.evidence import is_expanded, is_patches
+from pinnlib._patches.series import series_in
+from pinnlib._verdict.evidence import is_expanded, is_patches, parts_of
 
 from ..inference import REACH
 from ..measuring import Row, peak_gigabytes, record
@@ -14,36 +15,38 @@ from .problems import PROBLEMS
 from .references.stored import slug
 
 SOLUTIONS = Path(__file__).parents[2] / "_build/pinnacle"  # kept for pictures
-# In seconds.
+# In seconds. solve goes on while it gains, so an easy problem is given little.
 LIMITS = {
-    "Burgers 1d-C": 60,
-    "Burgers 2d-C": 60,
-    "Poisson 2d-C": 60,
-    "Poisson 2d-CG": 60,
-    "Poisson 3d-CG": 60,
-    "Poisson 2d-MS": 60,
-    "Heat 2d-VC": 60,
-    "Heat 2d-MS": 60,
-    "Heat 2d-CG": 60,
-    "Heat 2d-LT": 60,
-    "NS 2d-C": 60,
-    "NS 2d-CG": 60,
-    "NS 2d-LT": 60,
-    "Wave 1d-C": 60,
-    "Wave 2d-CG": 60,
-    "Wave 2d-MS": 60,
-    "Gray-Scott": 60,
-    "Kuramoto-Sivashinsky": 60,
-    "Poisson Nd": 60,
+    "Burgers 1d-C": 20,
+    "Burgers 2d-C": 600,
+    "Poisson 2d-C": 20,
+    "Poisson 2d-CG": 20,
+    "Poisson 3d-CG": 150,
+    "Poisson 2d-MS": 240,
+    "Heat 2d-VC": 600,
+    "Heat 2d-MS": 20,
+    "Heat 2d-CG": 600,
+    "Heat 2d-LT": 500,
+    "NS 2d-C": 40,
+    "NS 2d-CG": 120,
+    "NS 2d-LT": 120,
+    "Wave 1d-C": 20,
+    "Wave 2d-CG": 600,
+    "Wave 2d-MS": 600,
+    "Gray-Scott": 280,
+    "Kuramoto-Sivashinsky": 20,
+    "Poisson Nd": 20,
     "Heat Nd": 60,
-    "Poisson inverse": 60,
-    "Heat inverse": 60,
+    "Poisson inverse": 40,
+    "Heat inverse": 200,
 }
 
 
 def method(solution: Solution) -> str:
     if is_expanded(solution):
         return "expansion"
+    if series_in(parts_of(solution)[0].model.ansatz):
+        return "series"
     return "patches" if is_patches(solution) else "network"
 
 

@@ -165,7 +165,7 @@ class Collocation:
         for k, (name, scale) in enumerate(unknowns.items()):
             if name in slopes:
                 border[:, k] = scale * signs * slopes[name][component]
-        for k, taken in enumerate(np.flatnonzero(is_taken)):
+        for k, taken in enumerate(np.flatnonzero(is_taken).tolist()):
             first = len(unknowns) + k * size
             features = self._of_corner(taken)
             for index, slope in by_field[self.basis.corners[taken].field]:

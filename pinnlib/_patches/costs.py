@@ -122,6 +122,7 @@ def _fronts_of(nodes: tuple[int, ...], cuts: tuple[int, ...]) -> tuple[float, fl
     is_leaf = nodes[a] <= 2
     own = prod(nodes) if is_leaf else prod(nodes) // nodes[a]
     rest = prod(map(add, nodes, cuts)) - prod(nodes)
+    found: tuple[float, float, float]
     found = (own**3 / 3 + own * rest * (own + rest), own * (own + rest), own + rest)
     halves = [] if is_leaf else [(nodes[a] // 2, cuts[a] == 2), ((nodes[a] - 1) // 2, cuts[a] > 0)]
     for length, is_between in halves:

@@ -81,7 +81,7 @@ def small_holes(problem: Problem) -> tuple[Hole, ...]:
         return ()
     first, second = map(domain.names.index, domain.space)
     span = np.array(domain.bounds[domain.time])
-    found = {}
+    found: dict[object, Hole] = {}
     for home, fields in distinct_homes(problem):
         walls = [place for place in problem.regions.values() if isinstance(place, Boundary)]
         faces = [one.face for wall in walls for one in wall.sides]

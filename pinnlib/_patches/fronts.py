@@ -178,7 +178,7 @@ def _halves(places: np.ndarray, is_joined: np.ndarray) -> Iterator[tuple[np.ndar
     is_border = np.arange(len(is_joined)) >= len(places)
     for along in places.T:
         positions = np.unique(along)[1:]
-        nearest = np.argsort(abs(positions - along.mean() - 1 / 2)) if len(positions) else []
+        nearest: Any = np.argsort(abs(positions - along.mean() - 1 / 2)) if len(positions) else []
         for position in positions[nearest[:CUTS]]:
             high = np.zeros(len(is_joined), bool)
             high[: len(places)] = along >= position
@@ -195,7 +195,8 @@ class _Matrix:
 
     def __init__(self, own: np.ndarray, rest: np.ndarray, sizes: np.ndarray) -> None:
         self.sizes = sizes
-        self.spots = {}  # by group, whether it is of the rest, and its first column there
+        # By group, whether it is of the rest, and its first column there.
+        self.spots: dict[int, tuple[int, int]] = {}
         for side, groups in enumerate([own, rest]):
             firsts = np.cumsum(sizes[groups]) - sizes[groups]
             self.spots |= {g: (side, i) for g, i in zip(groups, firsts.tolist(), strict=True)}

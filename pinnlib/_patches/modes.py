@@ -70,7 +70,8 @@ def modes_of(
 
 def _eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     if np.abs(matrix - matrix.T).max() <= SYMMETRIC * np.abs(matrix).max():
-        return *np.linalg.eigh(matrix), 1.0
+        rates, vectors = np.linalg.eigh(matrix)
+        return rates, vectors, 1.0
     found: Any = np.linalg.eig(matrix)
     rates, vectors = found if found.eigenvalues.imag.any() else (part.real for part in found)
     return rates, vectors, float(np.linalg.cond(vectors))

@@ -5,7 +5,7 @@ from copy import replace
 from functools import reduce
 from math import prod
 from operator import add
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -162,7 +162,7 @@ class PatchFields(ClosedForm):
         """Just the fields in these rows."""
         basis = self.basis.value
         kept = [k for k, corner in enumerate(basis.corners) if corner.field in rows]
-        corners = [basis.corners[k] for k in kept]
+        corners: list[Any] = [basis.corners[k] for k in kept]
         renumbered = tuple(replace(corner, field=rows.index(corner.field)) for corner in corners)
         return PatchFields(
             Frozen(replace(basis, corners=renumbered)),

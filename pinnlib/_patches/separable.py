@@ -202,7 +202,7 @@ class Separable:
 
     def _along(self, means: Mapping[Index, float], a: int, least: int = 0) -> Operator:
         """In z, the derivatives along this axis alone, from the ``least`` order on."""
-        half = self.axes[a].half
+        half = float(self.axes[a].half)
         own = [index for index in means if set(index) <= {a} and len(index) >= least]
         return tuple(sorted((len(index), means[index] / half ** len(index)) for index in own))
 

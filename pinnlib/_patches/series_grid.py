@@ -160,11 +160,11 @@ class Grid:
         with precision("float64"):
             arguments = {name: table[name] for name in names}
             arrays = _on_grid(formula, varying, arguments, dict(self.constants))
-        residuals, *slopes = (
+        on_grid, *varied = (
             [np.asarray(own) for own in arrays[k : k + formula.components]]
             for k in range(0, len(arrays), formula.components)
         )
-        return residuals, found | dict(zip(varying, slopes, strict=True))
+        return on_grid, found | dict(zip(varying, varied, strict=True))
 
 
 def _varying(formula: Formula, sought: tuple[str, ...], names: tuple[str, ...]) -> tuple[str, ...]:

@@ -91,7 +91,7 @@ class SeriesStep:
             return rough
         dtype = self.cheapest
         rests = [{use: np.asarray(own, dtype) for use, own in row.items()} for row in self.rests]
-        weights = metric.astype(dtype)
+        weights: np.ndarray = metric.astype(dtype)
 
         def times(flat: np.ndarray) -> np.ndarray:
             count()

@@ -39,7 +39,7 @@ def viscosities(grid: Grid, slopes: Slopes, field: int, time: int, axes: Sequenc
             len(index): np.abs(slope).max() * finest ** len(index) for index, slope in own.items()
         }
         flow = rates.pop(1, 0.0)
-        if np.ndim(own.get((a,))) and flow > PECLET * sum(rates.values()):
+        if np.ndim(own.get((a,), 0.0)) and flow > PECLET * sum(rates.values()):
             rate = 2 ** np.round(np.log2(STRENGTH * flow))  # so that windows share their modes
             found[field, (a,) * ORDER] = float(sign * rate / finest**ORDER)
     return found

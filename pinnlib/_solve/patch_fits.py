@@ -19,6 +19,7 @@ from .._patches.enrichment import candidates, enriched, small_holes
 from .._patches.fields import Fields, fields_of, level
 from .._patches.fitting import Fit, LastFactor, Minimum, is_linear
 from .._patches.free_waves import free_wavenumbers
+from .._patches.holes import Hole
 from .._patches.junctions import with_junctions
 from .._patches.levels import has_fixed_levels, nearest_level, normalising_term
 from .._patches.network import PatchFields, new_basis
@@ -164,7 +165,7 @@ class PatchFits:
         guess: Guess,
         earlier: Fields | None = None,
         most: float = np.inf,
-        corners: tuple[Corner, ...] = (),
+        corners: tuple[Corner | Hole, ...] = (),
         spared: Collection[int] = (),
     ) -> Attempt:
         """``earlier`` is the window before, if any. A step may take ``most`` operations."""
@@ -254,7 +255,7 @@ class PatchFits:
         axes: tuple[Axis, ...],
         rung: Rung,
         rng: Generator,
-        corners: tuple[Corner, ...] = (),
+        corners: tuple[Corner | Hole, ...] = (),
     ) -> Basis:
         basis = new_basis(problem, axes, rung.richness, rng)
         return enriched(basis, corners or self.holes, are_apart=has_many_parts(problem))

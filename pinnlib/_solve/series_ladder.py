@@ -53,13 +53,13 @@ def ever_finer(march: SeriesMarch) -> Iterator[Solution]:
 def next_miss(policy: SeriesPolicy, marches: list[Marched], seconds: float) -> float | None:
     """The target for the next march, if these seconds allow one that is worth its time."""
     last = marches[-1]
-    growth = policy.decade_costs[1]
+    growth: float = policy.decade_costs[1]
     if len(marches) > 1 and marches[-2].miss > last.miss:
         before = marches[-2]
         growth = (last.seconds / before.seconds) ** (1 / np.log10(before.miss / last.miss))
         growth = float(np.clip(growth, policy.decade_costs[0], policy.decade_costs[-1]))
     most = np.log(max(seconds / last.seconds, 1)) / np.log(growth)
-    decades = most + np.log(policy.planned) / np.log(growth)
+    decades: float = most + np.log(policy.planned) / np.log(growth)
     if decades > 2:  # there is time for a march between, which will foretell the last one better
         decades = min(decades / 2, policy.most_decades)
     if last.error > policy.trusted:  # a march that falls short of that is wasted
