@@ -44,6 +44,8 @@ class Separable:
             derivatives, and a flow that is too strong or too uneven for its mean to help.
     """
 
+    triangles: list[np.ndarray]
+
     def __init__(self, time: int, grids: Sequence[Grid], slopes: Sequence[OwnSlopes]) -> None:
         inside = grids[0]
         self.axes = inside.axes
