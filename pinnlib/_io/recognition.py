@@ -13,11 +13,12 @@ from .._internal.chunks import count_points
 from .._internal.frozen import changed
 from .._internal.lattice import lattice
 from .._internal.precision import cast, precision
+from .._patches.fields import fields_of
 from .._problem.place import Place
 from .._problem.problem import Problem
 from .._problem.region import Region
 from .._shapes.integral import Integral
-from .._train.evaluation import evaluate_table
+from .._train.evaluation import read
 from .._train.objective import Objective
 from .._train.solution import Solution
 from .._verdict.features import find_features
@@ -167,11 +168,18 @@ def _residuals(solution: Solution, points: Tables) -> dict[str, np.ndarray]:
     shaken = jax.tree.map(lambda a: SHAKE * a if eqx.is_inexact_array(a) else a, solution.model)
     objective, params = cast(Objective.split(problem, shaken), np.float64)
     model = jax.device_get(objective.model(params))  # with its unknowns within their bounds
+    fields = fields_of(problem, model.ansatz)
     found = {}
     for name, own in points.items():
         place = problem.terms[name].place
+        expression = problem.expressions[name]
         table = jax.device_get(place.expand(dict(own)))
-        values: Any = evaluate_table(problem, model, "float64", problem.expressions[name], table)
+        parts = fields(
+            np.array([table[c] for c in problem.domain.names], float), expression.indices
+        )
+        table |= {d.name: read(d, parts, table) for d in expression.derivatives}
+        shared = problem.constants | model.unknowns
+        values: Any = expression.formula.on_host(table, shared, "float64")
         found[name] = np.asarray(place.combine(values))
     return found
 

@@ -289,6 +289,7 @@ class Policy:
     least_overrun: float = 0.6  # ... or these seconds; either leaves room for one more long call
     compiling: float = 4.0  # seconds that this takes on two cores, and ...
     compiling_each: float = 0.3  # ... for each term, and each derivative in an equation
+    compiling_pair: float = 0.06  # and for each pair of a term and a field, in a large system
     one_core: float = 2  # times as long, where the training and the verdict compile in turn
     surely_needed: float = 0.7  # of that estimate, even on a fast machine
     compilations: float = 3  # another method needs this many compilations' time to gain anything

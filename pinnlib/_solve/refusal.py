@@ -35,7 +35,9 @@ def network_seconds(trainer: Trainer) -> Seconds:
     _, params = Objective.split(problem, _untrained(trainer))
     step = rows * count_parameters(params) ** 2 * policy.patches.first_pace
     slower = policy.one_core if os.process_cpu_count() == 1 else 1
-    return Seconds(slower * (policy.compiling + policy.compiling_each * parts), step)
+    pairs = len(problem.terms) * len(problem.fields)
+    compiling = policy.compiling + policy.compiling_each * parts + policy.compiling_pair * pairs
+    return Seconds(slower * compiling, step)
 
 
 def refusal(trainer: Trainer, unjudged: Solution | None) -> Solution:

@@ -30,6 +30,7 @@ from pinnlib._methods.stages import Deadline
 from pinnlib._solve.compiler import done_in_time
 from pinnlib._solve.patch_fits import PatchFits
 from pinnlib._solve.policy import POLICY
+from pinnlib._solve.refusal import network_seconds
 from pinnlib._solve.strategy import Strategy, time_to_march_in
 from pinnlib._solve.trainer import Trainer
 
@@ -137,6 +138,12 @@ def test_a_time_that_cannot_hold_a_first_compilation_is_refused_without_waiting(
     monkeypatch.setattr("pinnlib._solve.strategy.done_in_time", None)
     with pytest.raises(UntrustedSolution, match=r"cannot hold one step.*About \d+ seconds"):
         solve(BRATU, max_seconds=3)
+
+
+def test_a_large_systems_network_is_known_to_take_minutes_to_compile():
+    """Once begun, that compilation would hold gigabytes, and keep Python from ending."""
+    trainer = Trainer(tanks(30).problem, 0, Deadline(None), None)
+    assert network_seconds(trainer).compiling > 60
 
 
 def test_a_verdict_that_outlasts_the_time_is_dropped_and_the_fit_is_kept(monkeypatch):
