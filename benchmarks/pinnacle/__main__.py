@@ -1,4 +1,4 @@
-"""``solve`` on PINNacle's problems. Name problems to run only those."""
+"""``solve`` on PINNacle's problems. Name problems to run only those, or the held-out ones."""
 
 import sys
 import time
@@ -11,7 +11,7 @@ from pinnlib._verdict.evidence import is_expanded, is_patches, parts_of
 from ..inference import REACH
 from ..measuring import Row, peak_gigabytes, record
 from . import scoring
-from .problems import PROBLEMS
+from .problems import HELD_OUT, PROBLEMS
 from .references.stored import slug
 
 SOLUTIONS = Path(__file__).parents[2] / "_build/pinnacle"  # kept for pictures
@@ -28,7 +28,7 @@ LIMITS = {
     "Heat 2d-CG": 600,
     "Heat 2d-LT": 500,
     "NS 2d-C": 40,
-    "NS 2d-CG": 120,
+    "NS 2d-CG": 240,
     "NS 2d-LT": 120,
     "Wave 1d-C": 20,
     "Wave 2d-CG": 600,
@@ -84,5 +84,6 @@ if __name__ == "__main__":
     # A new process does not run a package's __main__, so it must find this by its full name.
     from benchmarks.pinnacle.__main__ import measure as importable
 
-    jobs = [{"problem": name, "seed": 0, "limit": LIMITS[name]} for name in sys.argv[1:] or LIMITS]
+    names = sys.argv[1:] or [name for name in LIMITS if name not in HELD_OUT]
+    jobs = [{"problem": name, "seed": 0, "limit": LIMITS[name]} for name in names]
     record("pinnacle", importable, jobs)

@@ -15,7 +15,7 @@ from .problems import PROBLEMS
 from .references.stored import slug
 
 FILE = Path(__file__).parents[2] / "book/_static/pinnacle.png"
-PIXELS = 300  # along each side
+PIXELS = 200  # along each side
 # By problem: the field, where it is cut, and whether zero is its natural middle.
 VIEWS: dict[str, tuple[str, dict[str, float], bool]] = {
     "Poisson 2d-MS": ("u", {}, True),
@@ -32,8 +32,12 @@ def draw(ax: Any, name: str) -> None:
     problem = PROBLEMS[name].make()
     solution = load(SOLUTIONS / f"{slug(name)}.npz", problem)
     x, y = np.meshgrid(*(np.linspace(*problem.domain.bounds[c], PIXELS) for c in "xy"))
-    points = {"x": x.ravel(), "y": y.ravel()} | {c: np.full(x.size, at) for c, at in cut.items()}
-    values = scoring.fields(name, solution, points)[field].reshape(x.shape)
+    points: dict[str, Any] = {"x": x.ravel(), "y": y.ravel()}
+    points |= {c: np.full(x.size, at) for c, at in cut.items()}
+    inside = problem.domain.contains(points)
+    there = {c: column[inside] for c, column in points.items()}
+    values = np.full(x.shape, np.nan)
+    values.flat[inside] = scoring.fields(name, solution, there)[field]
     colours: dict[str, Any] = {"cmap": "RdBu_r", "norm": CenteredNorm()} if is_signed else {}
     ax.figure.colorbar(ax.pcolormesh(x, y, values, **colours), ax=ax)
     where = "".join(f" at {c} = {at:g}" for c, at in cut.items())

@@ -40,5 +40,5 @@ PROBLEMS = {
     "Heat inverse": Entry(lambda: fit_problems.heat_inverse(SEED).problem, 5.09e-2),
 }
 
-# These were chosen before any work on the benchmark, and went to ``solve`` only after it.
+# These were chosen before any work on the benchmark, and go to ``solve`` only after it.
 HELD_OUT = ("Burgers 2d-C", "Heat 2d-VC", "Heat 2d-CG", "Wave 2d-CG", "Wave 2d-MS")

@@ -9,7 +9,7 @@ from . import scoring
 from .problems import HELD_OUT, PROBLEMS
 from .references.stored import FOLDER, slug
 
-HEAD = ["Problem", "The benchmark's best", "`solve`", "Estimate", "Verdict", "Time", "Of", "By"]
+HEAD = ["Problem", "The benchmark's best", "`solve`", "Estimate", "Verdict", "Time", "Limit", "By"]
 
 
 def _scores(names: list[str]) -> list[list[Any]]:
@@ -33,10 +33,6 @@ def pinnacle() -> list[list[Any]]:
     return _scores([name for name in PROBLEMS if name not in HELD_OUT])
 
 
-def pinnacle_held_out() -> list[list[Any]]:
-    return _scores([*HELD_OUT])
-
-
 def pinnacle_references() -> list[list[Any]]:
     table = [["Problem", "Resolutions", "Last change"]]
     for name in PROBLEMS:
@@ -46,4 +42,4 @@ def pinnacle_references() -> list[list[Any]]:
     return table
 
 
-TABLES: list[Callable[[], list[list[Any]]]] = [pinnacle, pinnacle_held_out, pinnacle_references]
+TABLES: list[Callable[[], list[list[Any]]]] = [pinnacle, pinnacle_references]
