@@ -19,11 +19,13 @@ def measure(problem: str, limit: float) -> Row:
     case = CASES[problem]()
     began = time.perf_counter()
     solution = solve(case.problem, max_seconds=limit, throw=False)
+    seconds = time.perf_counter() - began
+    is_refused = "seconds are needed" in solution.shortfall
     return {
-        "seconds": time.perf_counter() - began,
-        "error": case.varying_error(solution),
+        "seconds": seconds,
+        "error": None if is_refused else case.varying_error(solution),
         "trusted": solution.verdict.trusted,
-        "refused": "cannot hold one step" in solution.shortfall,
+        "refused": is_refused,
     }
 
 

@@ -13,6 +13,7 @@ from . import inference, unseen_shapes
 from .breadth import FEATURES
 from .measuring import Row, results
 from .peers.audits import WITH_DEEPXDE
+from .peers.problems import UNSEEN as UNSEEN_RACES
 from .peers.sprints import PATIENCE, PEERS
 from .pinnacle import tables as pinnacle_tables
 from .shapes import TASKS
@@ -53,9 +54,15 @@ ACCURACY = {
     "ks_unit": ("The same, unit coefficients, to $t = 50$", ""),
 }
 
+PROPER = {
+    "allen_cahn": "Allen-Cahn",
+    "klein_gordon": "Klein-Gordon",
+    "uneven_helmholtz": "Uneven Helmholtz",
+}
+
 
 def titled(name: str) -> str:
-    return name.replace("_", " ").capitalize().replace("Allen cahn", "Allen-Cahn")
+    return PROPER.get(name, name.replace("_", " ").capitalize())
 
 
 def grouped(rows: Iterable[Row], key: str) -> dict[Any, list[Row]]:
@@ -215,16 +222,19 @@ def audits() -> Table:
 
 def sprints() -> Table:
     table: Table = [["Problem", "pinnlib", "Its error", *PEERS, "Fastest peer / pinnlib"]]
+    table[0].append("Finite differences")
     for name, runs in grouped(results("sprints"), "problem").items():
         times = [np.median([run[peer] or np.inf for run in runs]) for peer in PEERS]
         ratio = min(times) / median(runs, "pinnlib")
+        classical = runs[0].get("classical")
         table.append(
             [
-                titled(name),
+                titled(name) + "*" * (name in UNSEEN_RACES),
                 duration(median(runs, "pinnlib")),
                 short(max(run["error"] for run in runs)),
                 *(duration(time) if np.isfinite(time) else "Stopped" for time in times),
                 f"{ratio:.1f}" if np.isfinite(ratio) else f"Over {PATIENCE}",
+                f"{short(classical[1])} in {duration(classical[0])}" if classical else "",
             ]
         )
     return table

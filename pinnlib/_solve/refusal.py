@@ -49,7 +49,7 @@ def refusal(trainer: Trainer, unjudged: Solution | None) -> Solution:
     needed = ceil(2 * max(seconds.compiling + steps * seconds.step, given))
     advice = f"About {needed} seconds are needed."
     if unjudged:
-        reason = f"max_seconds={given:g} ran out before this answer could be judged. {advice}"
+        reason = f"max_seconds={given:g} is too short to finish and judge this answer. {advice}"
         solution = replace(unjudged, shortfall=f"{unjudged.shortfall} {reason}".strip())
     else:
         reason = f"max_seconds={given:g} cannot hold one step on this problem. {advice}"

@@ -155,7 +155,9 @@ def test_a_verdict_that_outlasts_the_time_is_dropped_and_the_fit_is_kept(monkeyp
 
     monkeypatch.setattr(Deadline, "elapsed", property(lambda _: clock[0]))
     monkeypatch.setattr(PatchFits, "solution", slowly)
-    with pytest.raises(UntrustedSolution, match=r"ran out before.*About \d+ seconds") as caught:
+    with pytest.raises(
+        UntrustedSolution, match=r"too short to finish.*About \d+ seconds"
+    ) as caught:
         solve(BRATU, max_seconds=10)
     solution = caught.value.solution
     assert solution(x=0.5)["u"] == pytest.approx(peak(2, (0, 4.79)), rel=1e-6)
