@@ -8,17 +8,21 @@ from functools import partial
 from pinnlib import gallery, study
 
 from . import (
+    activation_protocols,
     boosting_protocols,
     causal_protocols,
     ntk_protocols,
     sampling_protocols,
     small_boosting_protocols,
     time_protocols,
+    weight_protocols,
 )
 from .provenance import made_with
 
 MODULES = (
     ntk_protocols,
+    activation_protocols,
+    weight_protocols,
     sampling_protocols,
     small_boosting_protocols,
     boosting_protocols,
