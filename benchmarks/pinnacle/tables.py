@@ -23,8 +23,7 @@ def _cells(name: str, run: Row) -> list[str]:
         short(run["error"]),
         short(run["estimate"]),
         "Trusted" if run["trusted"] else "**Refused**",
-        duration(run["seconds"]),
-        duration(run["limit"]),
+        *(duration(run[key]).replace(" ", "&nbsp;") for key in ("seconds", "limit")),
         run["method"].capitalize(),
     ]
 
