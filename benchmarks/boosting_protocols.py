@@ -32,14 +32,18 @@ def adam(steps: int) -> optax.GradientTransformation:
     return optax.adam(optax.exponential_decay(1e-3, steps, decay_rate=0.1))
 
 
-def boosting(study: Callable[..., Any]) -> None:
-    """Four problems and three methods, for two readings of the weight of the conditions."""
-    cases = {
+def four_problems() -> dict[str, gallery.Case]:
+    return {
         "A": gallery.singular_perturbation(),
         "B": gallery.boundary_layer(),
         "C": gallery.interior_layer(),
         "D": gallery.reaction_diffusion(),
     }
+
+
+def boosting(study: Callable[..., Any]) -> None:
+    """Four problems and three methods, for two readings of the weight of the conditions."""
+    cases = four_problems()
 
     def run(seed: int, problem: str, weight: float, method: str) -> Solution:
         stated = cases[problem].problem

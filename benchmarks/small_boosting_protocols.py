@@ -9,6 +9,8 @@ import optax
 
 from pinnlib import MLP, RAD, FourierFeatures, Resample, Solution, boost, gallery, train
 
+from .boosting_protocols import four_problems
+
 STEPS = 3_000  # for each stage
 OPTIONS: dict[str, Any] = {
     "points": {"pde": 512},
@@ -34,12 +36,7 @@ def adam(steps: int) -> optax.GradientTransformation:
 
 def boosting_contest(study: Callable[..., Any]) -> None:
     """Four problems and three methods of about equal cost, for two weights of the conditions."""
-    cases = {
-        "A": gallery.singular_perturbation(),
-        "B": gallery.boundary_layer(),
-        "C": gallery.interior_layer(),
-        "D": gallery.reaction_diffusion(),
-    }
+    cases = four_problems()
 
     def run(seed: int, problem: str, weight: float, method: str) -> Solution:
         stated = cases[problem].problem

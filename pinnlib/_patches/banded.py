@@ -293,12 +293,17 @@ def _spread(runs: list[_Run], size: int) -> np.ndarray:
     return dense
 
 
+def reach_of(jacobian: Sequence[Rows]) -> int:
+    """How far apart the blocks of one row lie, at most."""
+    spans = [np.ptp(rows.blocks, axis=1).max() for rows in jacobian if rows.blocks.size]
+    return max(spans, default=0)
+
+
 def _gram_band(jacobian: Sequence[Rows], blocks: int) -> np.ndarray:
     """The lower band of JᵀJ, as LAPACK stores it."""
     features = jacobian[0].values.shape[2]
-    spans = [np.ptp(rows.blocks, axis=1).max() for rows in jacobian if rows.blocks.size]
-    reach = max(spans, default=0)
-    height = (reach + 1) * features + 1  # with a spare row, no block overlaps itself below
+    # With a spare row, no block overlaps itself below.
+    height = (reach_of(jacobian) + 1) * features + 1
     size = blocks * features
     band = np.zeros((height, size), order="F")
     # The same memory, indexed as the whole matrix. Only entries within the band may be changed.

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._internal.overtime import require_time
-from .banded import Factor, Rows, Step, by_cholesky, by_reflections
+from .banded import Factor, Rows, Step, by_cholesky, by_reflections, reach_of
 from .fronts import Fronts, by_fronts
 
 NARROWER = 2  # times, for a band to be taken field by field, as suits a long chain on few nodes
@@ -63,7 +63,7 @@ def least_squares(
     if not len(live):
         live = np.arange(len(zero.blocks))
     by_field = live[np.argsort(live % fields, kind="stable")]
-    if NARROWER * _reach(_packed(narrow, by_field)) < _reach(_packed(narrow, live)):
+    if NARROWER * reach_of(_packed(narrow, by_field)) < reach_of(_packed(narrow, live)):
         live = by_field
     packed = _packed(narrow, live)
     packed = [rows.with_whole_border() for rows in packed] if places is None else packed
@@ -99,10 +99,6 @@ def _packed(jacobian: Sequence[Rows], order: np.ndarray) -> list[Rows]:
     positions = np.zeros(order.max() + 1, int)
     positions[order] = np.arange(len(order))
     return [rows._replace(blocks=positions[rows.blocks]) for rows in jacobian]
-
-
-def _reach(jacobian: Sequence[Rows]) -> int:
-    return max((np.ptp(r.blocks, axis=1).max() for r in jacobian if r.blocks.size), default=0)
 
 
 def _dense(rows: Rows, live: np.ndarray) -> np.ndarray:

@@ -103,14 +103,18 @@ def test_a_bar_whose_start_does_not_suit_its_walls():
     assert case.varying_error(solve(case.problem, tolerance=5e-4)) < 5e-4
 
 
-def test_a_soliton_on_a_ring_with_its_map_and_its_file(tmp_path):
-    ring = Box(t=(0, 1), x=(-20, 20), periodic=["x"])
-    wave = lambda xp, t, x: 2 / xp.cosh(x + 4 - 4 * t) ** 2
+def soliton(span, start):
+    ring = Box(t=(0, span), x=(-20, 20), periodic=["x"])
+    wave = lambda xp, t, x: 2 / xp.cosh(x - start - 4 * t) ** 2
     terms = {
         "pde": Term(ring, lambda u, u_t, u_x, u_xxx: u_t + 6 * u * u_x + u_xxx),
         "start": Term(ring.at(t=0), lambda u, x: u - wave(jnp, 0, x)),
     }
-    case = Case(Problem(ring, ["u"], terms), lambda t, x: wave(np, t, x), {"t": 21, "x": 301})
+    return Case(Problem(ring, ["u"], terms), lambda t, x: wave(np, t, x), {"t": 21, "x": 301})
+
+
+def test_a_soliton_on_a_ring_with_its_map_and_its_file(tmp_path):
+    case = soliton(span=1, start=-4)
     solution = assert_solved(case, 1e-3)
     error = case.predicted(solution) - case.exact
     assert np.linalg.norm(solution.error(**case.grid)["u"] - error) < 0.1 * np.linalg.norm(error)
@@ -320,13 +324,7 @@ def test_a_shock_beyond_the_highest_degree_gets_a_rough_answer_that_is_refused()
 
 
 def test_marches_get_finer_for_as_long_as_the_work_allows():
-    ring = Box(t=(0, 3), x=(-20, 20), periodic=["x"])
-    wave = lambda xp, t, x: 2 / xp.cosh(x + 6 - 4 * t) ** 2
-    terms = {
-        "pde": Term(ring, lambda u, u_t, u_x, u_xxx: u_t + 6 * u * u_x + u_xxx),
-        "start": Term(ring.at(t=0), lambda u, x: u - wave(jnp, 0, x)),
-    }
-    case = Case(Problem(ring, ["u"], terms), lambda t, x: wave(np, t, x), {"t": 21, "x": 301})
+    case = soliton(span=3, start=-6)
     clock = Work(1.6)
     march = march_of(case.problem, clock)
     clock.fits = march.fits
